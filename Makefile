@@ -1,0 +1,52 @@
+# Every target sets up what it needs, in .venv and .tools.
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/pulumi/bin
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+PYTEST := scripts/loopback-only $(BIN)/pytest -n 2 --dist worksteal
+
+.PHONY: demo test test-kills lint format record tools clean
+
+demo: export TRAINCTL_HOME := $(CURDIR)/.tools/demo-home
+demo: .venv/installed
+	$(BIN)/trainctl up stacks/digits/spec.yaml
+	$(BIN)/trainctl download digits -o demo-results
+	$(BIN)/python stacks/digits/evaluate.py demo-results
+
+test: tools
+	$(PYTEST) $(ARGS)
+
+# Kills the launcher at every request that changes something, where `test` takes a sample.
+test-kills: tools
+	$(PYTEST) tests/clouds/test_killed_launcher.py --every-kill $(ARGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/installed
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format --quiet .
+
+# Rewrites the recorded previews, cloud-init and schemas. Review the diff.
+record: tools
+	$(PYTEST) -m recorded --record
+
+tools: .venv/installed .tools/wheels/installed
+	scripts/install-engine .tools/pulumi
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[gcp,examples,dev]'
+	touch $@
+
+# Tests have no network, so simulated nodes and the installation tests take their packages from here.
+.tools/wheels/installed: .venv/installed images/trainctl_images/agent.lock
+	$(BIN)/pip download --quiet --no-deps --dest $(@D) --requirement images/trainctl_images/agent.lock
+	$(BIN)/pip download --quiet --constraint constraints.txt --dest $(@D) . hatchling
+	touch $@
+
+clean:
+	rm -rf .venv .tools demo-results

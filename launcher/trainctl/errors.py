@@ -1,0 +1,25 @@
+"""The errors that reach a user. Each names its cause and the next step, and has an exit code."""
+
+
+class TrainctlError(Exception):
+    exit_code = 1
+
+
+class UsageError(TrainctlError):
+    """A bad spec, a bad command line, or a refusal by policy."""
+
+    exit_code = 2
+
+
+class CloudError(TrainctlError):
+    """The cloud refused a request or could not be reached."""
+
+    exit_code = 3
+
+
+class StorageError(CloudError):
+    """A bucket request failed. A write may have taken effect all the same."""
+
+
+class RecordError(CloudError):
+    """A stored record is damaged, or comes from a newer release."""

@@ -1,0 +1,90 @@
+"""Finding and ending processes that have left their parent, their group and their session.
+
+torchrun's workers do all three. What they keep is their environment, so a variable marks a family.
+"""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+import psutil
+
+KILL_PATIENCE = 10
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def variable(process: psutil.Process, name: str) -> str | None:
+    try:
+        return process.environ().get(name)
+    except (psutil.Error, OSError):
+        return None
+
+
+def marked(name: str, value: str) -> set[psutil.Process]:
+    """The processes that were started with this variable, and their descendants. Never the caller."""
+    everyone = list(_snapshot())
+    children: dict[int, list[psutil.Process]] = {}
+    for process in everyone:
+        with contextlib.suppress(psutil.Error):
+            children.setdefault(process.ppid(), []).append(process)
+    found: set[psutil.Process] = set()
+    pending = [process for process in everyone if variable(process, name) == value]
+    while pending:
+        process = pending.pop()
+        if process not in found:
+            found.add(process)
+            pending += children.get(process.pid, [])
+    return {process for process in found if process.pid != os.getpid()}
+
+
+def _snapshot() -> Iterator[psutil.Process]:
+    # Not psutil.process_iter: its cache is shared between threads and outlives a reused pid.
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error):
+            yield psutil.Process(pid)
+
+
+def send(processes: Iterable[psutil.Process], signal: int) -> list[psutil.Process]:
+    """Signals each process, and returns those that could be signalled."""
+    reached = []
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.send_signal(signal)
+            reached.append(process)
+    return reached
+
+
+def kill_all(find: Callable[[], Iterable[psutil.Process]]) -> None:
+    """Kills what `find` returns, again and again: a dying process may have just started another."""
+    give_up = time.monotonic() + KILL_PATIENCE
+    while send(filter(is_alive, find()), 9) and time.monotonic() < give_up:
+        time.sleep(0.01)
+
+
+def kill_marked(name: str, value: str) -> None:
+    kill_all(lambda: marked(name, value))
+
+
+@contextlib.contextmanager
+def dying_with_caller(name: str, value: str) -> Iterator[None]:
+    """Kills the marked processes when the block ends, even if the caller is killed with SIGKILL.
+
+    A guard process waits for the end of a pipe that only the caller holds open.
+    """
+    command = [sys.executable, "-m", __name__, name, value]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, cwd="/", start_new_session=True):
+        yield
+
+
+if __name__ == "__main__":
+    sys.stdin.read()
+    kill_marked(sys.argv[1], sys.argv[2])

@@ -1,0 +1,22 @@
+"""How long operations tell their caller what is going on."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class Progress:
+    """Discards every report. The terminal's subclass shows them."""
+
+    def phase(self, text: str) -> None:
+        """A new step has begun."""
+
+    def note(self, text: str) -> None:
+        """Something worth knowing."""
+
+    def warn(self, text: str) -> None:
+        """Something that the user may have to act on."""
+
+    @contextmanager
+    def transfer(self, text: str, total_bytes: int) -> Iterator[Callable[[int], None]]:
+        """Yields a function to call with each further count of bytes moved."""
+        yield lambda count: None

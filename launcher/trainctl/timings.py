@@ -1,0 +1,46 @@
+"""Every interval of the lifecycle, in seconds. A workspace's `timings` may change any of them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Timings:
+    """The defaults suit a cloud's bucket, which takes one write a second to each object."""
+
+    poll: float = 1
+    """Between reads of the decision log."""
+    heartbeat: float = 5
+    lost_after: float = 30
+    """A heartbeat unchanged for this long belongs to a lost node."""
+    grace: float = 25
+    """From SIGTERM to SIGKILL, after a notice, a limit or `destroy`."""
+    failure_grace: float = 5
+    """The same, after the command has failed on another node."""
+    ship_logs: float = 2
+    sync_outputs: float = 30
+    upload_patience: float = 900
+    """How long the last upload is retried while the bucket fails."""
+    stop_patience: float = 120
+    """How long `destroy` waits for uploads, beyond the grace."""
+    boot_patience: float = 900
+    """How long a node retries the cloud's refusals: a new grant takes minutes to work."""
+    lease: float = 1200
+    recheck: float = 120
+    """The watchdog reads an expired lease again after this long, and only then deletes."""
+    overdue: float = 900
+    """The watchdog deletes a group this long after its deadline, whatever the lease says."""
+
+
+LOCAL_TIMINGS = Timings(
+    poll=0.1,
+    heartbeat=0.5,
+    lost_after=15,
+    failure_grace=2,
+    ship_logs=0.2,
+    sync_outputs=2,
+    upload_patience=20,
+    boot_patience=10,
+    lease=120,
+    recheck=20,
+    overdue=300,
+)
