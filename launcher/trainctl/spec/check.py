@@ -1,0 +1,117 @@
+"""Checks a document against its model, and words each fault for the user."""
+
+import copy
+import typing
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from trainctl.spec.document import Document
+from trainctl.spec.faults import KeyPath, closest, quoted, suggest
+from trainctl.spec.fields import Section
+
+S = TypeVar("S", bound=Section)
+
+_OTHER_NAMES = {
+    "num_nodes": "resources.nodes",
+    "accelerators": "resources.gpus",
+    "instance_type": "resources.machine",
+    "machine_type": "resources.machine",
+    "use_spot": "resources.spot",
+    "disk_size": "resources.disk",
+    "command": "run",
+    "commands": "run",
+    "script": "run",
+    "job_meta": "run",
+    "environment": "env",
+    "timeout": "limits.time",
+}
+"""What other launchers call a spec's fields."""
+
+
+def check(model: type[S], document: Document, stand_ins: dict[str, str] | None = None) -> S:
+    """Adds the faults to the document, and returns the model without its faulty fields.
+
+    So later checks can run, and the user hears of every fault at once. `stand_ins` replace required fields.
+    """
+    data = copy.deepcopy(document.data)
+    try:
+        return model.model_validate(data)
+    except ValidationError as failure:
+        errors = failure.errors()
+    meant = {
+        closest(str(error["loc"][0]), model.model_fields) or _OTHER_NAMES.get(str(error["loc"][0]))
+        for error in errors
+        if error["type"] == "extra_forbidden"
+    }
+    for error in errors:
+        path = tuple(part for part in error["loc"] if part != "[key]")
+        if not (error["type"] == "missing" and path[0] in meant):
+            document.fault(path, _message(model, path, error))
+        _remove(data, path)
+    return model.model_validate({**(stand_ins or {}), **data})
+
+
+def section_at(model: type[Section], path: KeyPath) -> type[Section] | None:
+    kind = type_at(model, path)
+    return kind if isinstance(kind, type) and typing.get_origin(kind) is None and issubclass(kind, Section) else None
+
+
+def type_at(model: type[Section], path: KeyPath) -> Any:
+    kind: Any = model
+    for part in path:
+        field = getattr(kind, "model_fields", {}).get(part)
+        kind = field and field.annotation
+    return kind
+
+
+def _message(model: type[Section], path: KeyPath, error: ErrorDetails) -> str:
+    name = ".".join(part for part in path if isinstance(part, str))
+    name = name if len(name) < 80 and name.isprintable() else quoted(name)
+    match error["type"]:
+        case "extra_forbidden":
+            return _unknown(model, path)
+        case "missing":
+            return f"'{name}' is missing. Add a line like '{name}: python train.py'."
+        case "value_error":
+            return f"{name}: {error['ctx']['error']}"
+        case "tuple_type":
+            return f"{name}: expected a list. Write it as '[first, second]'."
+        case _:
+            section = section_at(model, path)
+            example = next(iter(section.model_fields)) if section else "NAME"
+            return f"{name}: expected indented lines like '{example}: value', with a space after the colon."
+
+
+def _unknown(model: type[Section], path: KeyPath) -> str:
+    *parents, word = map(str, path)
+    section = section_at(model, path[:-1])
+    assert section
+    if word in section.NOT_YET:
+        return f"'{'.'.join([*parents, word])}' is not supported yet. {section.NOT_YET[word]}"
+    unknown = f"unknown field {quoted(word)}" + (f" in {'.'.join(parents)}." if parents else ".")
+    if not closest(word, section.model_fields):
+        everywhere = dict(_all_fields(model, ""))
+        elsewhere = everywhere.get(closest(word, everywhere) or "") or _OTHER_NAMES.get(word)
+        if elsewhere in everywhere.values():
+            return f"{unknown} Did you mean '{elsewhere}'?"
+    return f"{unknown} {suggest(word, list(section.model_fields))}"
+
+
+def _all_fields(section: type[Section], prefix: str) -> Iterator[tuple[str, str]]:
+    for name in section.model_fields:
+        yield name, prefix + name
+        if inner := section_at(section, (name,)):
+            yield from _all_fields(inner, f"{prefix}{name}.")
+
+
+def _remove(data: dict[str, Any], path: KeyPath) -> None:
+    """Removes the value, or the whole list that holds it."""
+    name, *rest = path
+    assert isinstance(name, str)
+    if rest and isinstance(rest[0], str) and isinstance(data.get(name), dict):
+        _remove(data[name], tuple(rest))
+    else:
+        data.pop(name, None)

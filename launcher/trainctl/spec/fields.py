@@ -1,0 +1,128 @@
+"""The kinds of value that the spec and the workspace file share: how each is read, shown and described."""
+
+import re
+from collections.abc import Callable
+from pathlib import PurePosixPath
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, WithJsonSchema, model_validator
+
+from trainctl.spec import units
+from trainctl.spec.document import Blank
+from trainctl.spec.faults import quoted, suggest
+
+MAX_VARIABLE_BYTES = 100_000  # Linux starts no program with a variable over 128 KiB
+
+_RESERVED = re.compile(
+    r"TRAINCTL_\w*|NUM_NODES|NUM_GPU_PER_NODE|NODE_RANK|(PET_)?MASTER_(ADDR|PORT)|PET_(NNODES|NODE_RANK|NPROC_PER_NODE)"
+)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    NOT_YET: ClassVar[dict[str, str]] = {}
+    """Promised fields whose feature has not landed, each with what to do meanwhile."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_blanks(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = cls.model_fields.keys() | cls.NOT_YET.keys()
+        return {k: v for k, v in data.items() if not (k in known and (v is None or isinstance(v, Blank)))}
+
+
+def text(value: object) -> str:
+    if isinstance(value, list | dict):
+        kind = "list" if isinstance(value, list) else "map"
+        raise ValueError(f"expected one value, and YAML reads this as a {kind}. Put it in quotes, or in a '|' block.")
+    if re.search(r"[\0\ud800-\udfff]", str(value)):
+        raise ValueError("this holds a NUL or bytes that are not text. Remove them.")
+    return str(value)
+
+
+def scalar(parse: Callable[[str], object]) -> BeforeValidator:
+    return BeforeValidator(lambda value: parse(text(value)))
+
+
+def one_of(*choices: str, not_yet: tuple[str, ...] = ()) -> BeforeValidator:
+    def parse(typed: str) -> str:
+        word = typed.strip().lower()
+        if word in not_yet:
+            raise ValueError(f"'{word}' is not supported yet. {suggest('', choices)}")
+        if word not in choices:
+            raise ValueError(f"{quoted(typed)} is unknown. {suggest(word, choices)}")
+        return word
+
+    return scalar(parse)
+
+
+def matching(pattern: str, what: str, example: str) -> BeforeValidator:
+    """For a cloud's identifiers, which are all in lower case."""
+
+    def parse(typed: str) -> str:
+        if not re.fullmatch(pattern, word := typed.strip().lower()):
+            raise ValueError(f"{quoted(typed)} is not {what}. Give one like '{example}'.")
+        return word
+
+    return scalar(parse)
+
+
+def between(least: int, most: int) -> BeforeValidator:
+    return scalar(lambda typed: units.whole_number(typed, least, most))
+
+
+def _filled(typed: str) -> str:
+    if not typed.strip():
+        raise ValueError("this is empty. Fill it in, or remove the line.")
+    return typed
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("this is not a variable's name. Use letters, digits and '_', with no digit first.")
+    if _RESERVED.fullmatch(name):
+        raise ValueError("trainctl sets this variable itself. Remove it, or choose another name.")
+    return name
+
+
+def _variable_value(typed: str) -> str:
+    if len(typed.encode()) > MAX_VARIABLE_BYTES:
+        raise ValueError("this is over 100 kB, too long for a variable. Put it in a file in the workdir.")
+    return typed
+
+
+def _inner_path(typed: str) -> str:
+    path = PurePosixPath(_filled(typed))
+    if path.is_absolute() or ".." in path.parts or typed.startswith("~"):
+        raise ValueError(f"{quoted(typed)} is outside the workdir. Give a path inside it, like 'runs/'.")
+    if re.search(r"[*?]", typed):
+        raise ValueError(f"{quoted(typed)} is a pattern. Name a file or a folder, like 'runs/'.")
+    return str(path)
+
+
+def _version(typed: str) -> int:
+    if typed.strip() not in ("1", "1.0"):
+        raise ValueError(f"this release reads version 1, not {quoted(typed)}. Upgrade trainctl, or write 1.")
+    return 1
+
+
+def _json_type(*types: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": list(types)})
+
+
+ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+
+Text = Annotated[str, scalar(_filled), _json_type("string", "number")]
+Flag = Annotated[bool, scalar(units.boolean), _json_type("boolean", "string")]
+Duration = Annotated[float, scalar(units.duration), PlainSerializer(units.format_duration), _json_type("string")]
+Gigabytes = Annotated[
+    float, scalar(units.gigabytes), PlainSerializer(units.format_gigabytes), _json_type("string", "number")
+]
+Dollars = Annotated[float, scalar(units.dollars), _json_type("number", "string")]
+InnerPath = Annotated[str, scalar(_inner_path)]
+_Value = Annotated[str, scalar(_variable_value), _json_type("string", "number", "boolean", "null")]
+Variables = dict[Annotated[str, scalar(_variable_name)], _Value]
+Labels = dict[Annotated[str, scalar(_filled)], _Value]
+Version = Annotated[int, scalar(_version), WithJsonSchema({"const": 1})]

@@ -1,0 +1,158 @@
+"""From files and command-line options to a spec and its workspace."""
+
+import re
+import typing
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trainctl.spec import document as documents
+from trainctl.spec.check import check, section_at, type_at
+from trainctl.spec.document import CURLY_QUOTES, Blank, Document
+from trainctl.spec.faults import Fault, KeyPath, Place, Problem, SpecError, quoted
+from trainctl.spec.model import Spec
+from trainctl.spec.workspace import Workspace, find_workspace_file
+
+_QUOTED_OR_COMMENT = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(?<!\S)#[^\n]*""", re.DOTALL)
+_PASTED = re.compile(rf"(?<![^\s=(])[{CURLY_QUOTES}]|(?<!\S)[\u2013\u2014]-?(?=\w)|\u00a0")
+
+
+@dataclass(frozen=True)
+class Override:
+    path: str
+    """Dotted, such as `resources.nodes`."""
+    value: str
+    option: str
+    """As the user would recognise it."""
+
+    @classmethod
+    def parse(cls, assignment: str) -> "Override":
+        path, equals, value = assignment.partition("=")
+        if not equals or not path.strip():
+            message = "expected key.path=value. Try '--set resources.nodes=2'."
+            raise SpecError([Fault(Place(f"--set {quoted(assignment)}"), message)])
+        return cls(path.strip(), value, f"--set {path}")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """If there are faults, `spec` lacks the faulty fields and is fit only for finding more."""
+
+    spec: Spec
+    workspace: Workspace
+    folder: Path
+    document: Document
+
+    @property
+    def workdir(self) -> Path:
+        return (self.folder / Path(self.spec.workdir).expanduser()).resolve()
+
+    def raise_faults(self, problems: Iterable[Problem]) -> None:
+        for problem in problems:
+            self.document.fault(problem.path, str(problem))
+        if self.document.faults:
+            raise SpecError(self.document.faults)
+
+
+def load_spec(path: Path | None, overrides: Sequence[Override], workspace_file: Path | None) -> Loaded:
+    """With no path, the overrides are the whole spec and the current folder is its folder."""
+    if path and path.is_dir():
+        path /= "spec.yaml"
+    document = documents.read(path) if path else Document("trainctl run")
+    folder = path.absolute().parent.resolve() if path else Path.cwd()
+    for override in overrides:
+        _apply(override, document)
+    spec = check(Spec, document, stand_ins={"run": "true"})
+    try:
+        workspace = load_workspace(workspace_file, folder)
+    except SpecError as error:
+        workspace = Workspace()
+        document.faults += error.faults
+    resolved = {
+        "name": spec.name or _text(folder.name) or "run",
+        "env": workspace.env | spec.env,
+        "labels": workspace.labels | spec.labels,
+    }
+    loaded = Loaded(spec.model_copy(update=resolved), workspace, folder, document)
+    _check_commands(spec, document)
+    if not _is_folder(loaded):
+        document.fault(("workdir",), f"workdir: {quoted(spec.workdir)} is not a folder. Give one relative to the spec.")
+    return loaded
+
+
+def load_workspace(path: Path | None, near: Path | None = None) -> Workspace:
+    path = path or find_workspace_file(*filter(None, [near, Path.cwd()]))
+    if path is None:
+        return Workspace()
+    document = documents.read(path)
+    workspace = check(Workspace, document)
+    if not workspace.gcp.public_ips and not workspace.gcp.subnet:
+        message = "nodes with no public address could not install packages. Add a 'subnet' that has Cloud NAT."
+        document.fault(("gcp", "public_ips"), f"gcp.public_ips: {message}")
+    if document.faults:
+        raise SpecError(document.faults)
+    return workspace
+
+
+def _text(file_name: str) -> str:
+    return file_name.encode(errors="replace").decode().strip()
+
+
+def _is_folder(loaded: Loaded) -> bool:
+    try:
+        return loaded.workdir.is_dir()
+    except (OSError, RuntimeError):  # a link that loops, or `~nobody`
+        return False
+
+
+def _apply(override: Override, document: Document) -> None:
+    path, place = _split(override.path), Place(override.option)
+    kind, value = type_at(Spec, path), override.value
+    is_collection = bool(section_at(Spec, path)) or typing.get_origin(kind) in (dict, tuple)
+    document.places = {at: where for at, where in document.places.items() if at[: len(path)] != path}
+    document.whole_lines.pop(path, None)
+    parent = document.data
+    for depth, name in enumerate(path[:-1], 1):
+        if not isinstance(parent.get(name), dict):
+            parent[name], document.places[path[:depth]] = {}, place
+        parent = parent[name]
+    document.places[path] = place
+    parent[path[-1]] = _parse(override, document) if is_collection else value or Blank()
+
+
+def _split(dotted: str) -> tuple[str, ...]:
+    """A label's own name may have dots."""
+    parts = dotted.split(".")
+    for length in range(1, len(parts)):
+        if typing.get_origin(type_at(Spec, tuple(parts[:length]))) is dict:
+            return (*parts[:length], ".".join(parts[length:]))
+    return tuple(parts[: documents.MAX_DEPTH])
+
+
+def _parse(override: Override, document: Document) -> Any:
+    scratch = Document(override.option)
+    value = documents.parse(override.value, scratch, ())
+    document.faults += scratch.faults
+    return value
+
+
+def _check_commands(spec: Spec, document: Document) -> None:
+    for name, script in (("setup", spec.setup), ("run", spec.run)):
+        # What a word processor makes of quotes, dashes and spaces. Here-documents may hold any prose.
+        code = _QUOTED_OR_COMMENT.sub(lambda match: "_" + "\n" * match[0].count("\n"), (script or "").split("<<")[0])
+        if pasted := _PASTED.search(code):
+            what = {"\u00a0": "a no-break space", "\u2013": "a long dash", "\u2014": "a long dash"}
+            message = f"{name}: bash does not understand {what.get(pasted[0][0], 'curly quotes')}."
+            place = _line_in((name,), code.count("\n", 0, pasted.start()), document)
+            document.faults.append(
+                Fault(place, f"{message} Type the plain character, or put it inside straight quotes.")
+            )
+    if spec.launcher == "torchrun" and re.search(r"(?m)^\s*torchrun\s", spec.run):
+        message = "'launcher: torchrun' starts torchrun itself. Remove it, or begin 'run' with 'python'."
+        document.fault(("launcher",), message)
+
+
+def _line_in(path: KeyPath, offset: int, document: Document) -> Place:
+    first = document.whole_lines.get(path)
+    return Place(document.source, first + offset) if first else document.place(path)

@@ -1,0 +1,157 @@
+"""The spec's fields. Their docstrings become the descriptions in the JSON Schema."""
+
+import re
+from typing import Annotated, ClassVar, Literal, NamedTuple
+
+from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema
+
+from trainctl.spec.faults import quoted
+from trainctl.spec.fields import (
+    ONE_OR_MANY,
+    Dollars,
+    Duration,
+    Flag,
+    Gigabytes,
+    InnerPath,
+    Labels,
+    Section,
+    Text,
+    Variables,
+    Version,
+    between,
+    matching,
+    one_of,
+    scalar,
+    text,
+)
+
+CLOUDS = ("local", "gcp")
+MAX_NODES = 256
+
+
+class Gpus(NamedTuple):
+    type: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.type}:{self.number}"
+
+
+def _gpus(value: object) -> Gpus | None:
+    typed = text(value).strip().lower()
+    if typed in ("none", "0"):
+        return None
+    if re.fullmatch(r"\d+", typed):
+        raise ValueError(f"{quoted(typed)} names no type of GPU. Try 't4:{typed[:2]}'.")
+    match = re.fullmatch(r"([a-z][a-z0-9_ -]{0,40}?)(?: ?: ?([1-9]\d{0,2}))?", typed)
+    if not match:
+        raise ValueError(f"{quoted(value)} is not TYPE or TYPE:COUNT. Try 't4' or 'a100:8'.")
+    return Gpus(re.sub(r"[ _]+", "-", match[1]), int(match[2] or 1))
+
+
+def _script(typed: str) -> str:
+    if not typed.strip():
+        raise ValueError("this is empty. Give a command, like 'python train.py'.")
+    return re.sub(r"\r\n?", "\n", typed)
+
+
+Script = Annotated[str, scalar(_script)]
+Zone = Annotated[str, matching(r"[a-z][a-z0-9-]{0,40}|\d", "a zone", "us-central1-a")]
+
+
+class Resources(Section):
+    nodes: Annotated[int, between(1, MAX_NODES)] = 1
+    """How many machines train together."""
+    gpus: Annotated[
+        Gpus | None,
+        PlainValidator(_gpus),
+        PlainSerializer(lambda gpus: gpus and str(gpus)),
+        WithJsonSchema({"type": ["string", "null"]}),
+    ] = None
+    """TYPE or TYPE:COUNT for each node, such as t4:4."""
+    cpus: Annotated[int, between(1, 4096)] | None = None
+    """At least this many vCPUs on each node."""
+    memory: Gigabytes | None = None
+    """At least this much memory on each node."""
+    machine: Text | None = None
+    """The machine type. The default is the cheapest that fits."""
+    processes: Annotated[int, between(1, 1024)] | None = None
+    """Processes on each node. The default is one for each GPU, or else 1."""
+    disk: Gigabytes = Field(default=100, json_schema_extra={"default": "100GB"})
+    """Space free for the job, beyond the boot image."""
+    disk_type: Text | None = None
+    """The cloud's name for a kind of disk. The default suits the machine."""
+    spot: Flag = False
+    """Use cheaper machines that the cloud may take back."""
+    placement: Annotated[Literal["auto", "compact", "none"], one_of("auto", "compact", "none")] = "auto"
+    """auto puts two or more nodes close together where the machine allows it."""
+
+
+class BootImage(Section):
+    NOT_YET: ClassVar = {
+        "driver": "Choose a 'base' that has the driver.",
+        "apt": "Run 'sudo apt-get install' in 'setup'.",
+        "pip": "Run 'pip install' in 'setup'.",
+        "run": "Put the commands in 'setup'.",
+        "bake": "Remove it: nodes boot 'base' as it is.",
+    }
+
+    base: Text | None = None
+    """An image family or an exact image. The default fits the GPU."""
+
+
+class Limits(Section):
+    NOT_YET: ClassVar = {"idle_gpu": "Bound the run with limits.time."}
+
+    time: Duration = Field(default=24 * 3600, json_schema_extra={"default": "24h"})
+    """Wall clock from launch."""
+    cost: Dollars | None = None
+    """US dollars, estimated from list prices."""
+    retries: Annotated[int, between(0, 100)] = 0
+    """Restarts after the command fails. Losing a node spends none."""
+    capacity_wait: Duration = Field(default=30 * 60, json_schema_extra={"default": "30m"})
+    """How long an incomplete cluster may bill. Setup does not count."""
+
+
+class Spec(Section):
+    """An experiment for trainctl to run. Paths are relative to the spec's folder."""
+
+    NOT_YET: ClassVar = {
+        "container": "Install what the job needs in 'setup'.",
+        "secrets": "Have the job fetch them with the node's identity.",
+        "inputs": "Download them in 'setup'.",
+        "copy_outputs_to": "Fetch the outputs with 'trainctl download'.",
+        "checkpoints": "Save into $TRAINCTL_OUTPUT_DIR.",
+        "notify": "Follow the run with 'trainctl wait'.",
+        "sweep": "Launch each trial with --set env.NAME=VALUE.",
+        "hpo_meta": "Launch each trial with --set env.NAME=VALUE.",
+        "job_meta": "Give the script as 'run'.",
+    }
+
+    version: Version = 1
+    """The version of this format."""
+    name: Text | None = None
+    """Any text. The default is the name of the spec's folder."""
+    cloud: Annotated[Literal["local", "gcp"], one_of(*CLOUDS, not_yet=("azure",))] = "local"
+    """Where to run."""
+    zones: Annotated[tuple[Zone, ...], ONE_OR_MANY] = ()
+    """Tried in order. The default is every zone of the workspace's region that has the machine."""
+    resources: Resources = Field(default_factory=Resources)
+    boot_image: BootImage = Field(default_factory=BootImage)
+    workdir: Text = "."
+    """Uploaded, less .git and what .gitignore and .trainctlignore exclude."""
+    setup: Script | None = None
+    """Shell commands, run once on each node."""
+    run: Script
+    """Shell commands, run on each node."""
+    launcher: Annotated[
+        Literal["shell", "torchrun"], one_of("shell", "torchrun", not_yet=("mpi", "tensorflow", "mxnet"))
+    ] = "shell"
+    """With torchrun, `run` is what each process executes."""
+    env: Variables = Field(default_factory=dict)
+    """Variables for `setup` and `run`. Values arrive exactly as typed."""
+    outputs: Annotated[tuple[InnerPath, ...], ONE_OR_MANY] = ()
+    """Paths in the workdir to keep, beside what is in $TRAINCTL_OUTPUT_DIR."""
+    limits: Limits = Field(default_factory=Limits)
+    labels: Labels = Field(default_factory=dict)
+    """Put on the run and on its cloud resources."""
