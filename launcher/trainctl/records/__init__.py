@@ -1,0 +1,1 @@
+"""What the bucket holds, and what follows from it. No I/O."""

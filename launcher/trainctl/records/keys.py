@@ -1,0 +1,84 @@
+"""Where each record lies in the bucket."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import quote, unquote
+
+RUNS = "runs"
+UPLOADS = ("code", "agent")
+
+# What a bucket cannot hold in a key: control characters, bytes that are not UTF-8, and a folder bucket's `#1`.
+_UNSAFE = re.compile(r"[%\x00-\x1f\x7f-\x9f\udc80-\udcff]|#(?=\d+(?:/|\Z))")
+
+
+def code(digest: str) -> str:
+    return f"code/{digest}.tar.gz"
+
+
+def agent(digest: str) -> str:
+    return f"agent/{digest}.zip"
+
+
+def is_upload(key: str) -> bool:
+    return bool(re.fullmatch(r"code/[0-9a-f]{64}\.tar\.gz|agent/[0-9a-f]{64}\.zip", key))
+
+
+def escape(path: str) -> str:
+    return _UNSAFE.sub(lambda match: quote(match[0], safe="", errors="surrogateescape"), path)
+
+
+def unescape(key: str) -> str:
+    return unquote(key, errors="surrogateescape")
+
+
+@dataclass(frozen=True)
+class RunKeys:
+    id: str
+
+    def _at(self, *parts: object) -> str:
+        return "/".join(map(str, (RUNS, self.id, *parts)))
+
+    @property
+    def root(self) -> str:
+        return self._at()
+
+    @property
+    def job(self) -> str:
+        return self._at("job.json")
+
+    @property
+    def lease(self) -> str:
+        return self._at("lease")
+
+    @property
+    def cleanup(self) -> str:
+        return self._at("cleanup")
+
+    @property
+    def heartbeats(self) -> str:
+        return self._at("nodes")
+
+    @property
+    def boot_failures(self) -> str:
+        return self._at("boot-failures")
+
+    @property
+    def logs(self) -> str:
+        return self._at("logs")
+
+    @property
+    def outputs(self) -> str:
+        return self._at("outputs")
+
+    @property
+    def attempts(self) -> str:
+        return self._at("attempts")
+
+    def slot(self, number: int) -> str:
+        return self._at("log", f"{number:08}")
+
+    def marks(self, attempt: int) -> str:
+        return f"{self.attempts}/{attempt}"
+
+    def log_chunk(self, node: str, number: int) -> str:
+        return f"{self.logs}/{node}/{number:010}"

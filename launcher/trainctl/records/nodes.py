@@ -1,0 +1,79 @@
+"""What one node says about itself."""
+
+from dataclasses import dataclass
+
+from trainctl.records.reasons import Word
+
+
+class Phase(Word):
+    STAGING = "staging"
+    SETUP = "setup"
+    READY = "ready"
+    RUNNING = "running"
+    LEAVING = "leaving"
+
+
+@dataclass(frozen=True)
+class Heartbeat:
+    node: str
+    """Random for each start of an agent, because a replaced VM keeps its name."""
+    vm: str
+    address: str
+    born: float
+    counter: int
+    phase: Phase
+    ready_for: int
+    """The attempt that this node would join. It keeps an old heartbeat out of a new `start`."""
+    port: int
+    """Free on this node, in case it becomes rank 0."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A command that exited with an error before anyone signalled it."""
+
+    vm: str
+    rank: int | None
+    exit_code: int
+    at: float
+    last_lines: tuple[str, ...]
+
+
+class Verdict(Word):
+    """How one rank's part of an attempt ended."""
+
+    DONE = "done"
+    """Exit 0 unprompted, everything uploaded, and no notice."""
+    CLEAN = "clean"
+    """Not done, and the node was healthy throughout."""
+    NOTICED = "noticed"
+    """The node is being taken away, or it was paused."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    verdict: Verdict
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class BootFailure:
+    """Written for a VM on which no agent could start."""
+
+    vm: str
+    at: float
+    message: str
+
+
+@dataclass(frozen=True)
+class LogLine:
+    at: float
+    text: str
+    attempt: int
+    """0 for what staging and setup print."""
+
+
+@dataclass(frozen=True)
+class LogChunk:
+    vm: str
+    lines: tuple[LogLine, ...]

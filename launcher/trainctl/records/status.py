@@ -1,0 +1,97 @@
+"""A run's status, as a function of its records and the time."""
+
+from dataclasses import dataclass
+
+from trainctl.records.job import Job
+from trainctl.records.log import Cause, History, Outcome
+from trainctl.records.nodes import BootFailure
+from trainctl.records.reasons import Reason, State
+
+
+@dataclass(frozen=True)
+class Signs:
+    """What speaks for a run that has no outcome."""
+
+    lease_expires: float | None = None
+    heartbeats: tuple[float, ...] = ()
+    """When each node that ever reported did so last."""
+    boot_failure: BootFailure | None = None
+
+
+@dataclass(frozen=True)
+class Status:
+    job: Job
+    history: History
+    outcome: Outcome | None
+    """Recorded or inferred."""
+    nodes_up: int
+    now: float
+
+    @property
+    def state(self) -> State:
+        if self.outcome:
+            return self.outcome.reason.state
+        if not self.history.attempts:
+            return State.PROVISIONING
+        last = self.history.attempts[-1]
+        retries_left = self.history.causes.count(Cause.FAILED) < self.job.retries
+        failing = last.end and (last.close or last.end).cause is Cause.FAILED and not retries_left
+        if self.history.stop or not last.end or (failing and not last.close):
+            return State.RUNNING
+        return State.RECOVERING
+
+    @property
+    def inferred(self) -> bool:
+        return self.outcome is not self.history.outcome
+
+    @property
+    def preemptions(self) -> int:
+        return sum(cause is not Cause.FAILED for cause in self.history.causes)
+
+    @property
+    def seconds(self) -> float:
+        return max(0.0, (self.outcome.at if self.outcome else self.now) - self.job.created)
+
+    @property
+    def cost_usd(self) -> float | None:
+        """List price for every node from launch to end."""
+        if self.outcome and not self.outcome.billed:
+            return 0.0
+        return None if self.job.hourly_usd is None else self.job.hourly_usd * self.seconds / 3600
+
+
+def status(job: Job, history: History, signs: Signs, now: float) -> Status:
+    outcome = history.outcome or infer_outcome(job, history, signs, now)
+    recent = sum(now - moment < job.timings.lost_after for moment in signs.heartbeats)
+    return Status(job, history, outcome, 0 if outcome else min(recent, job.nodes), now)
+
+
+def infer_outcome(job: Job, history: History, signs: Signs, now: float) -> Outcome | None:
+    """The watchdog writes no outcome, so a reader works out whether and why it has struck."""
+    overdue = job.deadline + job.timings.overdue
+    silent = (signs.lease_expires or job.created + job.timings.lease) + job.timings.recheck
+    struck = min(overdue, silent)
+    if signs.boot_failure and not history.stop:
+        return Outcome(signs.boot_failure.at, Reason.BOOT_FAILED, boot_message(signs.boot_failure))
+    if now < struck:
+        return None
+    if history.stop:
+        return history.stop.outcome(struck)
+    if not signs.heartbeats:
+        message = (
+            "No node ever reported: the cloud gave no VM, or boot stopped before trainctl's service ran. "
+            "Check that the boot image is Ubuntu with cloud-init, and that its network reaches the bucket."
+        )
+        return Outcome(struck, Reason.BOOT_FAILED, message)
+    if overdue <= silent:
+        return Outcome(struck, job.deadline_reason, limit_message(job))
+    return Outcome(struck, Reason.LOST, "Every node fell silent, and none came back.")
+
+
+def boot_message(failure: BootFailure) -> str:
+    return f"The agent could not start on {failure.vm}: {failure.message}"
+
+
+def limit_message(job: Job) -> str:
+    field = "cost" if job.deadline_reason is Reason.COST_LIMIT else "time"
+    return f"The run reached its {field} limit. Raise limits.{field} to train for longer."

@@ -1,0 +1,192 @@
+"""One small interface over a folder and a cloud's bucket. It assumes create-if-absent and nothing more."""
+
+import contextlib
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, TypeVar
+
+import obstore
+from obstore.exceptions import AlreadyExistsError, BaseError, PermissionDeniedError, UnauthenticatedError
+from obstore.store import GCSStore, LocalStore
+
+from trainctl import google
+from trainctl.errors import StorageError
+
+if TYPE_CHECKING:
+    from obstore import Attributes
+    from obstore.store import ClientConfig, GCSCredential, RetryConfig
+
+PART_SIZE = 16 * 2**20
+MAX_PARTS = 9000  # GCS allows 10,000
+
+Advance = Callable[[int], None]
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Item:
+    key: str
+    size: int
+    version: str
+    """Changes with every write."""
+    modified: float
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+
+class NoSuchBucket(StorageError):
+    pass
+
+
+class Bucket:
+    def __init__(
+        self,
+        url: str,
+        records: LocalStore | GCSStore,
+        files: LocalStore | GCSStore,
+        json_attributes: "Attributes | None" = None,
+    ) -> None:
+        """`records` gives up quickly, so that no agent's loop stalls. `files` is patient."""
+        self.url = url
+        self._records = records
+        self._files = files
+        self._json = json_attributes
+
+    @classmethod
+    def folder(cls, path: Path) -> "Bucket":
+        try:
+            path.mkdir(parents=True, exist_ok=True, mode=0o700)
+        except OSError as error:
+            raise StorageError(
+                f"Cannot make the folder {path}: {error.strerror}. Set TRAINCTL_HOME to a folder of yours."
+            ) from None
+        # Without the clean-up, an emptied folder would keep a later file from taking its name.
+        store = LocalStore(path, automatic_cleanup=True)
+        return cls(str(path), store, store)
+
+    @classmethod
+    def gcs(cls, name: str, token: Callable[[], str]) -> "Bucket":
+        """`token` is asked again every few minutes, so it should cache."""
+
+        def credential() -> "GCSCredential":
+            # obstore renews five minutes before the expiry that it is told.
+            return {"token": token(), "expires_at": datetime.now(timezone.utc) + timedelta(minutes=6)}
+
+        def store(timeout: float, retries: int) -> GCSStore:
+            host = google.storage_host()
+            client: ClientConfig = {"allow_http": host.startswith("http:"), "timeout": timedelta(seconds=timeout)}
+            retry: RetryConfig = {
+                "max_retries": retries,
+                "retry_timeout": timedelta(seconds=timeout),
+                "backoff": {"init_backoff": timedelta(seconds=0.3), "max_backoff": timedelta(seconds=5), "base": 2},
+            }
+            return GCSStore(
+                name, base_url=host, credential_provider=credential, client_options=client, retry_config=retry
+            )
+
+        return cls(f"gs://{name}", store(8, 2), store(600, 5), {"Content-Type": "application/json"})
+
+    def get(self, key: str) -> bytes | None:
+        with self._failing("read", key), contextlib.suppress(FileNotFoundError):
+            return bytes(obstore.get(self._records, key).bytes())
+        return None
+
+    def exists(self, key: str) -> bool:
+        with self._failing("read", key), contextlib.suppress(FileNotFoundError):
+            obstore.head(self._records, key)
+            return True
+        return False
+
+    def put(self, key: str, record: bytes) -> None:
+        with self._failing("write", key):
+            obstore.put(self._records, key, record, attributes=self._json, use_multipart=False)
+
+    def create(self, key: str, record: bytes) -> bool:
+        """Writes the record unless the key exists, and says whether it did."""
+        with self._failing("write", key), contextlib.suppress(AlreadyExistsError):
+            obstore.put(self._records, key, record, attributes=self._json, mode="create")
+            return True
+        return False
+
+    def delete(self, key: str) -> None:
+        with self._failing("delete", key), contextlib.suppress(FileNotFoundError):
+            obstore.delete(self._files, key)
+
+    def delete_folder(self, folder: str) -> None:
+        in_parallel(self.delete, [item.key for item in self.items(folder)])
+
+    def items(self, folder: str, after: str | None = None) -> list[Item]:
+        """Everything below `folder`, in the order of the keys."""
+        with self._failing("list", folder):
+            found = obstore.list(self._records, folder or None, offset=after, chunk_size=1000).collect()
+        items = (Item(m["path"], m["size"], m["e_tag"] or "", m["last_modified"].timestamp()) for m in found)
+        return sorted(items, key=lambda item: item.key)
+
+    def folders(self, folder: str) -> list[str]:
+        with self._failing("list", folder):
+            found = obstore.list_with_delimiter(self._records, folder)["common_prefixes"]
+        return sorted(prefix.rpartition("/")[2] for prefix in found)
+
+    def upload(self, key: str, file: IO[bytes], size: int, advance: Advance = lambda count: None) -> None:
+        """Stores the next `size` bytes of `file`. The object appears whole or not at all."""
+        part = max(PART_SIZE, -(-size // MAX_PARTS))
+
+        def parts() -> Iterator[bytes]:
+            left = size
+            while left and (data := file.read(min(part, left))):
+                left -= len(data)
+                yield data
+                advance(len(data))
+
+        with self._failing("write", key):
+            if size <= part:
+                obstore.put(self._files, key, file.read(size), use_multipart=False)
+                advance(size)
+            else:
+                obstore.put(self._files, key, parts(), chunk_size=part, max_concurrency=4)
+
+    def download(self, key: str, path: Path, advance: Advance = lambda count: None) -> None:
+        """The file appears whole or not at all."""
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".trainctl-") as scratch:
+            partial = Path(scratch, "partial")
+            with partial.open("wb") as file:
+                for data in self._stream(key):
+                    advance(file.write(data))
+            partial.replace(path)
+
+    def _stream(self, key: str) -> Iterator[memoryview]:
+        with self._failing("read", key):
+            for data in obstore.get(self._files, key).stream():
+                yield memoryview(data)
+
+    @contextlib.contextmanager
+    def _failing(self, verb: str, key: str) -> Iterator[None]:
+        try:
+            yield
+        except (BaseError, OSError) as error:
+            text, failed = str(error).partition("\n\nDebug source")[0], f"Cannot {verb} {self.url}/{key}"
+            if "NoSuchBucket" in text:
+                raise NoSuchBucket(f"The bucket {self.url} does not exist. Check its name.") from None
+            detail = (re.search(r"<(?:Details|Message)>(.*?)</", text) or [text, text])[1]
+            if isinstance(error, UnauthenticatedError) or "401 Unauthorized" in text:
+                raise StorageError(f"{failed}: the credentials were not accepted. Sign in again.") from None
+            if isinstance(error, PermissionDeniedError) or "403 Forbidden" in text:
+                raise StorageError(f"{failed}: {detail} Ask the bucket's owner for access.") from None
+            raise StorageError(f"{failed}: {detail}") from None
+
+
+def in_parallel(function: Callable[[T], R], items: Iterable[T], workers: int = 8) -> list[R]:
+    """`map` for bucket requests, which spend their time waiting."""
+    work = list(items)
+    if len(work) < 2:
+        return [function(item) for item in work]
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(function, work))

@@ -1,0 +1,75 @@
+"""The workdir as one archive, named by the SHA-256 of its uncompressed tar.
+
+The tar holds no owners and no times, so the same files always give the same name.
+"""
+
+import contextlib
+import gzip
+import hashlib
+import os
+import stat
+import tarfile
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+BLOCK = 2**20
+YEAR_2000 = 946684800  # zip files, and so wheels, cannot be built from files older than 1980
+
+
+class DamagedBundle(Exception):
+    pass
+
+
+class _Digesting:
+    def __init__(self, file: gzip.GzipFile | None) -> None:
+        self._file = file
+        self.hash = hashlib.sha256()
+
+    def write(self, data: bytes) -> None:
+        self.hash.update(data)
+        if self._file:
+            self._file.write(data)
+
+
+def pack(root: Path, names: Iterable[str], into: IO[bytes] | None) -> str:
+    """Returns the digest. With nowhere to write to, nothing is compressed."""
+    compressed = gzip.GzipFile("", "wb", 1, into, mtime=0) if into else None
+    sink = _Digesting(compressed)
+    with compressed or contextlib.nullcontext(), tarfile.open(mode="w|", fileobj=sink, bufsize=2**16) as tar:  # type: ignore[call-overload]
+        for name in sorted(names):
+            _add(tar, root / name, name)
+    return sink.hash.hexdigest()
+
+
+def _add(tar: tarfile.TarFile, path: Path, name: str) -> None:
+    status, info = path.lstat(), tarfile.TarInfo(name)
+    info.mtime, info.mode = YEAR_2000, 0o755
+    if stat.S_ISLNK(status.st_mode):
+        info.type, info.linkname = tarfile.SYMTYPE, os.readlink(path)
+        tar.addfile(info)
+    elif stat.S_ISDIR(status.st_mode):
+        info.type = tarfile.DIRTYPE
+        tar.addfile(info)
+    else:
+        info.size, info.mode = status.st_size, 0o755 if status.st_mode & stat.S_IXUSR else 0o644
+        with path.open("rb") as file:
+            tar.addfile(info, file)
+
+
+def unpack(archive: Path, digest: str, into: Path) -> None:
+    """The digest is checked first, so only what `pack` wrote is ever extracted."""
+    found = hashlib.sha256()
+    try:
+        with gzip.open(archive) as file:
+            while data := file.read(BLOCK):
+                found.update(data)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        pass
+    if found.hexdigest() != digest:
+        raise DamagedBundle(f"the bucket's {digest[:12]}....tar.gz is damaged. Delete it and launch again.")
+    into.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(archive, "r:gz") as tar:
+        tar.extraction_filter = lambda member, path: member  # links that leave the folder are kept
+        tar.extractall(into)

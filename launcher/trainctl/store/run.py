@@ -1,0 +1,117 @@
+"""One run's records."""
+
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from trainctl.records import codec, keys
+from trainctl.records.job import Cleanup, Job, Lease
+from trainctl.records.log import Entry, History, decode_entry, encode_entry
+from trainctl.records.nodes import BootFailure, Heartbeat, Mark, Verdict
+from trainctl.records.status import Signs
+from trainctl.store.bucket import Bucket, Item, NoSuchBucket, in_parallel
+
+T = TypeVar("T")
+
+
+def run_ids(bucket: Bucket) -> list[str]:
+    try:
+        return bucket.folders(keys.RUNS)
+    except NoSuchBucket:  # the workspace has not been made yet
+        return []
+
+
+class RunStore:
+    def __init__(self, bucket: Bucket, run_id: str) -> None:
+        self.bucket = bucket
+        self.keys = keys.RunKeys(run_id)
+        self.history = History()
+        """As of the last `replay` or `append`."""
+
+    def _read(self, kind: type[T], key: str) -> T | None:
+        data = self.bucket.get(key)
+        return None if data is None else codec.decode(kind, data, f"{self.bucket.url}/{key}")
+
+    def job(self) -> Job | None:
+        return self._read(Job, self.keys.job)
+
+    def put_job(self, job: Job) -> None:
+        self.bucket.put(self.keys.job, codec.encode(job))
+
+    def replay(self) -> History:
+        """Reads the entries that have been appended since the last call."""
+        while not self.history.outcome:
+            key = self.keys.slot(self.history.length + 1)
+            if (data := self.bucket.get(key)) is None:
+                break
+            self.history = self.history.after(decode_entry(data, f"{self.bucket.url}/{key}"))
+        return self.history
+
+    def append(self, entry: Entry) -> bool:
+        """Appends right after the history last read. If that fails, the entry's grounds are out of date."""
+        if self.bucket.create(self.keys.slot(self.history.length + 1), encode_entry(entry)):
+            self.history = self.history.after(entry)
+            return True
+        self.replay()
+        return False
+
+    def decide(self, entry_for: Callable[[History], Entry | None]) -> History:
+        """Appends what `entry_for` makes of the newest history, asking again after each conflict."""
+        self.replay()
+        while not self.history.outcome and (entry := entry_for(self.history)) and not self.append(entry):
+            pass
+        return self.history
+
+    def lease_expires(self) -> float | None:
+        lease = self._read(Lease, self.keys.lease)
+        return lease.moment if lease else None
+
+    def put_lease(self, expires: float) -> None:
+        self.bucket.put(self.keys.lease, codec.encode(Lease.until(expires)))
+
+    def heartbeats(self) -> list[Item]:
+        return self.bucket.items(self.keys.heartbeats)
+
+    def heartbeat(self, node: str) -> Heartbeat | None:
+        return self._read(Heartbeat, f"{self.keys.heartbeats}/{node}")
+
+    def put_heartbeat(self, beat: Heartbeat) -> None:
+        self.bucket.put(f"{self.keys.heartbeats}/{beat.node}", codec.encode(beat))
+
+    def marks(self, attempt: int, known: dict[int, Mark]) -> dict[int, Mark]:
+        """By rank. Marks never change, so those in `known` are not read again."""
+
+        def read(item: Item) -> tuple[int, Mark]:
+            rank, verdict = item.name.split(".")
+            mark = known.get(int(rank))
+            if not mark and verdict == Verdict.CLEAN:  # the only kind that says more than its name
+                mark = self._read(Mark, item.key)
+            return int(rank), mark or Mark(Verdict(verdict))
+
+        items = self.bucket.items(self.keys.marks(attempt))
+        return dict(in_parallel(read, [item for item in items if re.fullmatch(r"\d+\.\w+", item.name)]))
+
+    def put_mark(self, attempt: int, rank: int, mark: Mark) -> None:
+        self.bucket.create(f"{self.keys.marks(attempt)}/{rank}.{mark.verdict}", codec.encode(mark))
+
+    def boot_failure(self) -> BootFailure | None:
+        items = self.bucket.items(self.keys.boot_failures)
+        return self._read(BootFailure, items[0].key) if items else None
+
+    def put_boot_failure(self, failure: BootFailure) -> None:
+        self.bucket.put(f"{self.keys.boot_failures}/{failure.vm}", codec.encode(failure))
+
+    def signs(self) -> Signs:
+        beats = tuple(item.modified for item in self.heartbeats())
+        return Signs(self.lease_expires(), beats, self.boot_failure())
+
+    def cleanup(self) -> Cleanup | None:
+        return self._read(Cleanup, self.keys.cleanup)
+
+    def put_cleanup(self, cleanup: Cleanup) -> None:
+        self.bucket.put(self.keys.cleanup, codec.encode(cleanup))
+
+    def purge(self) -> None:
+        """Deletes the results. The job and its log stay, so that a late VM still finds the outcome."""
+        for folder in (self.keys.outputs, self.keys.logs, self.keys.attempts, self.keys.heartbeats):
+            self.bucket.delete_folder(folder)
