@@ -1,0 +1,260 @@
+"""Every decision that an agent makes, as a pure function of what it knows. docs/architecture.md has the rules."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from trainctl.records.job import Job
+from trainctl.records.log import Attempt, Cause, Close, End, Entry, History, Member, Outcome, Start, Stop
+from trainctl.records.nodes import BootFailure, Failure, Heartbeat, Mark, Phase, Verdict
+from trainctl.records.reasons import Reason
+from trainctl.records.status import boot_message, limit_message
+
+MAX_LOSSES_IN_A_ROW = 5
+MAX_FAILURES_KEPT = 3
+
+
+@dataclass(frozen=True)
+class Task:
+    """This node's command in one attempt."""
+
+    attempt: int
+    signalled: bool = False
+    """Before it had exited. Its exit code then says nothing."""
+    exited: bool = False
+    failure: Failure | None = None
+    flushed: bool = False
+    """The last upload is over, one way or the other."""
+    upload_error: str | None = None
+
+
+@dataclass(frozen=True)
+class Me:
+    node: str
+    task: Task | None = None
+    setup_failure: Stop | None = None
+    noticed: bool = False
+    """The cloud is taking this node away."""
+    paused: bool = False
+    """The agent itself was frozen lately, so the job's failure may be the node's fault."""
+    checked: int = 0
+    """The attempt after whose last upload the metadata was read afresh."""
+    marked: int = 0
+    """The attempt for which this node has left its mark."""
+
+
+@dataclass(frozen=True)
+class Peers:
+    """What a leader knows of the cluster, itself included."""
+
+    live: tuple[Heartbeat, ...] = ()
+    silent: frozenset[str] = frozenset()
+    short_for: float = 0
+    """For how long too few nodes have been alive."""
+    boot_failure: BootFailure | None = None
+
+
+@dataclass(frozen=True)
+class World:
+    job: Job
+    history: History
+    me: Me
+    now: float
+    peers: Peers | None = None
+    """None unless this node leads."""
+    marks: Mapping[int, Mark] = field(default_factory=dict)
+    """Of the open attempt, by rank. They are read after the heartbeats, so a lost node's mark is among them."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    start: Start
+    rank: int
+
+
+@dataclass(frozen=True)
+class Signal:
+    """SIGTERM to the ranks now, and SIGKILL to everything after the grace."""
+
+    grace: float
+
+
+@dataclass(frozen=True)
+class CheckNotice:
+    attempt: int
+
+
+@dataclass(frozen=True)
+class PutMark:
+    attempt: int
+    rank: int
+    mark: Mark
+
+
+@dataclass(frozen=True)
+class Append:
+    entry: Entry
+
+
+@dataclass(frozen=True)
+class Leave:
+    """This node is going, and the run goes on."""
+
+
+@dataclass(frozen=True)
+class Finish:
+    """The run has its outcome: expire the lease and delete the group."""
+
+
+Action = Launch | Signal | CheckNotice | PutMark | Append | Leave | Finish
+
+
+def decide(world: World) -> Action | None:
+    """The most urgent thing to do. Signals come first, as they must not wait for the bucket."""
+    if world.history.outcome:
+        return Finish()
+    return _signal(world) or _stop(world) or _own_part(world) or _conclude(world) or _leave(world)
+
+
+def _signal(world: World) -> Signal | None:
+    task, attempt, timings = world.me.task, world.history.open_attempt, world.job.timings
+    if task is None or task.signalled or task.exited:
+        return None
+    if attempt is None or attempt.number != task.attempt:
+        return Signal(0)  # given up for lost: another node may hold this rank by now
+    if world.me.noticed or world.history.stop or world.now >= world.job.deadline:
+        return Signal(timings.grace)
+    if attempt.end:
+        return Signal(timings.failure_grace if attempt.end.cause is Cause.FAILED else timings.grace)
+    return None
+
+
+def _stop(world: World) -> Append | None:
+    job, me, peers, now = world.job, world.me, world.peers, world.now
+    if world.history.stop:
+        return None
+    if now >= job.deadline:
+        return Append(Stop(now, job.deadline_reason, limit_message(job)))
+    if me.setup_failure and not me.noticed:
+        return Append(me.setup_failure)
+    if peers and not world.history.open_attempt:
+        if peers.boot_failure:
+            return Append(Stop(now, Reason.BOOT_FAILED, boot_message(peers.boot_failure)))
+        if peers.short_for > job.capacity_wait:
+            up = len(present(peers.live))
+            message = f"Only {up} of {job.nodes} nodes came up within limits.capacity_wait. Try another zone."
+            return Append(Stop(now, Reason.NO_CAPACITY, message))
+    return None
+
+
+def _own_part(world: World) -> Action | None:
+    attempt, me = world.history.open_attempt, world.me
+    if attempt is None or me.marked == attempt.number or (rank := attempt.rank_of(me.node)) is None:
+        return None
+    task = me.task if me.task and me.task.attempt == attempt.number else None
+    if not (attempt.end or world.history.stop):
+        if me.noticed or (task and task.signalled):
+            return Append(End(world.now, attempt.number, Cause.NOTICE, rank))
+        if task is None:
+            return Launch(attempt.start, rank)
+        if task.failure:
+            return Append(End(world.now, attempt.number, Cause.FAILED, rank))
+    if task and not task.flushed:
+        return None
+    if me.checked != attempt.number:
+        return CheckNotice(attempt.number)
+    return _mark(world, attempt.number, rank, task)
+
+
+def _mark(world: World, attempt: int, rank: int, task: Task | None) -> PutMark | Append:
+    if world.me.noticed:
+        return PutMark(attempt, rank, Mark(Verdict.NOTICED))
+    if task and not task.signalled and not task.failure:
+        if not task.upload_error:
+            return PutMark(attempt, rank, Mark(Verdict.DONE))
+        if not world.history.stop:
+            message = f"The command succeeded on node {rank}, but an upload failed. {task.upload_error}"
+            return Append(Stop(world.now, Reason.UPLOAD_FAILED, message))
+    if world.me.paused:
+        return PutMark(attempt, rank, Mark(Verdict.NOTICED))
+    return PutMark(attempt, rank, Mark(Verdict.CLEAN, task.failure if task else None))
+
+
+def _conclude(world: World) -> Append | None:
+    attempt = world.history.open_attempt
+    entry = _conclude_attempt(world, attempt) if attempt else _conclude_run(world) or _start(world)
+    return Append(entry) if entry else None
+
+
+def _conclude_attempt(world: World, attempt: Attempt) -> Entry | None:
+    ranks, marks, now = range(len(attempt.start.members)), world.marks, world.now
+    if all(rank in marks and marks[rank].verdict is Verdict.DONE for rank in ranks):
+        return Outcome(now, Reason.COMPLETED, "The command succeeded on every node.")
+    lost = [rank for rank in lost_ranks(attempt, world.peers) if rank not in marks]
+    if not (attempt.end or world.history.stop):
+        return End(now, attempt.number, Cause.LOST, lost[0]) if lost else None
+    if not all(rank in marks or rank in lost for rank in ranks):
+        return None
+    if world.history.stop:
+        return world.history.stop.outcome(now)
+    assert attempt.end
+    if attempt.end.cause is Cause.NOTICE or any(mark.verdict is Verdict.NOTICED for mark in marks.values()):
+        return Close(now, attempt.number, Cause.NOTICE)
+    if attempt.end.cause is Cause.LOST or lost:
+        return Close(now, attempt.number, Cause.LOST)
+    # One rank's crash soon breaks the others' connections, so the earliest failure is the likeliest cause.
+    failures = sorted((mark.failure for mark in marks.values() if mark.failure), key=lambda failure: failure.at)
+    return Close(now, attempt.number, Cause.FAILED, tuple(failures[:MAX_FAILURES_KEPT]))
+
+
+def _conclude_run(world: World) -> Outcome | None:
+    history, causes = world.history, world.history.causes
+    if history.stop:
+        return history.stop.outcome(world.now)
+    if causes.count(Cause.FAILED) > world.job.retries:
+        close = history.attempts[-1].close
+        assert close
+        first = close.failures[0]
+        message = f"The command exited with code {first.exit_code} on node {first.rank}."
+        return Outcome(world.now, Reason.COMMAND_FAILED, message, close.failures)
+    if causes[-MAX_LOSSES_IN_A_ROW:] == [Cause.LOST] * MAX_LOSSES_IN_A_ROW:
+        message = (
+            f"A node vanished without notice in {MAX_LOSSES_IN_A_ROW} attempts in a row. "
+            "The job may be killing its node: check its use of memory and disk."
+        )
+        return Outcome(world.now, Reason.LOST, message)
+    return None
+
+
+def _start(world: World) -> Start | None:
+    number, nodes = world.history.next_attempt, world.job.nodes
+    beats = present(world.peers.live) if world.peers else []
+    ready = [beat for beat in beats if beat.phase is Phase.READY and beat.ready_for == number][:nodes]
+    if len(ready) < nodes:
+        return None
+    members = tuple(Member(beat.node, beat.vm, beat.address, beat.born) for beat in ready)
+    return Start(world.now, number, members, ready[0].port)
+
+
+def _leave(world: World) -> Leave | None:
+    task = world.me.task
+    return Leave() if world.me.noticed and (task is None or task.flushed) else None
+
+
+def present(beats: Iterable[Heartbeat]) -> list[Heartbeat]:
+    """The newest node of each VM that is staying, in the order of the VMs' names. So a VM keeps its rank."""
+    newest = {beat.vm: beat for beat in sorted(beats, key=lambda beat: beat.born)}
+    staying = (beat for beat in newest.values() if beat.phase is not Phase.LEAVING)
+    return sorted(staying, key=lambda beat: re.sub(r"\d+", lambda digits: digits[0].zfill(8), beat.vm))
+
+
+def lost_ranks(attempt: Attempt, peers: Peers | None) -> list[int]:
+    """Those whose node is silent, or whose VM has a newer node."""
+    if peers is None:
+        return []
+    newest = {beat.vm: beat.born for beat in sorted(peers.live, key=lambda beat: beat.born)}
+    return [
+        rank
+        for rank, member in enumerate(attempt.start.members)
+        if member.node in peers.silent or newest.get(member.vm, 0) > member.born
+    ]

@@ -1,0 +1,25 @@
+"""What an agent needs from the cloud that it runs on."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from trainctl.store.bucket import Bucket
+
+
+class Host(Protocol):
+    vm: str
+    """A replacement has the same name."""
+    address: str
+    bucket: Bucket
+
+    def environment(self) -> dict[str, str]:
+        """The variables that the job starts from."""
+
+    def has_notice(self) -> bool:
+        """A fresh answer to whether this VM is being taken away."""
+
+    def watch(self, on_notice: Callable[[], None]) -> None:
+        """Returns at once, and calls back from another thread when a notice comes."""
+
+    def delete_group(self) -> None:
+        """Asks for every VM of the run to be deleted. A group that is already gone is no error."""

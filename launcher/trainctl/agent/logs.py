@@ -1,0 +1,80 @@
+"""Sends what the node prints to the bucket. Lines wait on disk, so an outage never blocks the job."""
+
+import contextlib
+import json
+import logging
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from trainctl.errors import CloudError
+from trainctl.records.nodes import LogChunk, LogLine
+from trainctl.store.logs import put_chunk
+from trainctl.store.patience import patiently
+from trainctl.store.run import RunStore
+from trainctl.timings import Timings
+
+logger = logging.getLogger(__name__)
+
+CHUNK_BYTES = 2**19
+
+
+class LogShipper:
+    def __init__(self, run: RunStore, node: str, vm: str, folder: Path, timings: Timings) -> None:
+        self._run = run
+        self._node = node
+        self._vm = vm
+        folder.mkdir(parents=True, exist_ok=True)
+        self._spool = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        self._spool_lock = threading.Lock()
+        self._read_to = self._written_to = 0
+        self._ship_lock = threading.Lock()
+        self._unsent: LogChunk | None = None
+        self._chunks_sent = 0
+        threading.Thread(target=self._ship_every, args=(timings.ship_logs,), daemon=True).start()
+
+    def write(self, lines: list[str], attempt: int = 0) -> None:
+        batch = json.dumps([time.time(), attempt, lines]).encode() + b"\n"
+        # With the disk full, losing lines is better than stopping the job.
+        with self._spool_lock, contextlib.suppress(OSError):
+            self._spool.seek(self._written_to)
+            if self._spool.write(batch) == len(batch):
+                self._written_to += len(batch)
+
+    def say(self, text: str, attempt: int = 0) -> None:
+        self.write([f"trainctl: {text}"], attempt)
+
+    def flush(self, patience: float) -> None:
+        """Logs are no result, so a run does not fail for their sake."""
+        try:
+            patiently(patience)(self._ship)
+        except CloudError as error:
+            logger.warning("%s", error)
+
+    def _ship_every(self, seconds: float) -> None:
+        while True:
+            time.sleep(seconds)
+            self.flush(patience=0)
+
+    def _ship(self) -> None:
+        with self._ship_lock:
+            # A chunk is fixed before its first try, since a try that seems to fail may have stored it.
+            while chunk := self._unsent or self._take():
+                self._unsent = chunk
+                put_chunk(self._run, self._node, self._chunks_sent + 1, chunk)
+                self._unsent, self._chunks_sent = None, self._chunks_sent + 1
+
+    def _take(self) -> LogChunk | None:
+        with self._spool_lock:
+            self._spool.seek(self._read_to)
+            data = self._spool.read(min(CHUNK_BYTES, self._written_to - self._read_to))
+            while data and b"\n" not in data:
+                data += self._spool.read(CHUNK_BYTES)
+            data = data[: data.rfind(b"\n") + 1]
+            self._read_to += len(data)
+            if data and self._read_to >= self._written_to:
+                self._read_to = self._written_to = self._spool.truncate(0)
+        batches = map(json.loads, data.splitlines())
+        lines = tuple(LogLine(at, text, attempt) for at, attempt, texts in batches for text in texts)
+        return LogChunk(self._vm, lines) if lines else None

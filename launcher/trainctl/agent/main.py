@@ -1,0 +1,51 @@
+"""Starts an agent. A VM's bootstrap and the local keeper both call `connect(...).run()`."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from trainctl.agent.hosts import Host
+from trainctl.agent.hosts.gcp import GcpHost
+from trainctl.agent.hosts.local import LocalHost
+from trainctl.agent.loop import Agent
+from trainctl.errors import StorageError
+from trainctl.records.job import Job
+from trainctl.store.patience import patiently
+from trainctl.store.run import RunStore
+
+
+def connect(config: dict[str, Any], folder: Path) -> Agent:
+    """Whatever this raises is a boot failure. `folder` is the node's own, and survives a restart."""
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    threading.excepthook = _crash
+    retrying = patiently(config["patience"])
+    host = retrying(_host, config, folder)
+    run = RunStore(host.bucket, config["run"])
+    agent = Agent(retrying(_read_run, run), run, host, folder)
+    # The handler may interrupt code that holds a lock, so the work is left to a thread.
+    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=agent.notice, daemon=True).start())
+    return agent
+
+
+def _host(config: dict[str, Any], folder: Path) -> Host:
+    if config["cloud"] == "gcp":
+        return GcpHost(config["bucket"], config["group"], folder / "bin")
+    return LocalHost(config["vm"], Path(config["bucket"]), Path(config["delete_request"]))
+
+
+def _read_run(run: RunStore) -> Job:
+    if (job := run.job()) is None:
+        raise StorageError(f"{run.bucket.url}/{run.keys.job} is missing.")
+    run.replay()
+    return job
+
+
+def _crash(failure: threading.ExceptHookArgs) -> None:
+    """An agent with a dead thread would go on beating and never finish. A dead agent gets replaced."""
+    threading.__excepthook__(failure)
+    sys.stderr.flush()
+    os._exit(1)

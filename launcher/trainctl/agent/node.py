@@ -1,0 +1,45 @@
+"""What the parts of an agent share: the job, the node's folders and its log."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import trainctl
+from trainctl.agent.hosts import Host
+from trainctl.agent.logs import LogShipper
+from trainctl.records.job import Job
+from trainctl.store.run import RunStore
+
+
+@dataclass(frozen=True)
+class Node:
+    job: Job
+    run: RunStore
+    host: Host
+    folder: Path
+    logs: LogShipper
+    wake: Callable[[], None]
+    """Tells the loop that there is something new to decide on."""
+
+    @property
+    def workdir(self) -> Path:
+        return self.folder / "workdir"
+
+    @property
+    def output_dir(self) -> Path:
+        return self.folder / "outputs"
+
+    def environment(self) -> dict[str, str]:
+        """The variables of `setup`, on which those of `run` build."""
+        job = self.job
+        env = {"PYTHONUNBUFFERED": "1", **self.host.environment(), **job.env}
+        source = str(Path(trainctl.__file__).parents[1])
+        return env | {
+            "PYTHONPATH": os.pathsep.join(filter(None, [env.get("PYTHONPATH"), source])),
+            "NUM_NODES": str(job.nodes),
+            "NUM_GPU_PER_NODE": str(job.gpus),
+            "TRAINCTL_CLOUD": job.cloud,
+            "TRAINCTL_RUN_ID": job.id,
+            "TRAINCTL_OUTPUT_DIR": str(self.output_dir),
+        }

@@ -1,0 +1,72 @@
+"""Reading the other nodes' heartbeats and marks, no more often than the moment needs."""
+
+import math
+import time
+
+from trainctl.agent.decide import Peers, lost_ranks, present
+from trainctl.agent.liveness import Liveness
+from trainctl.records.job import Job
+from trainctl.records.nodes import Heartbeat, Mark
+from trainctl.store.bucket import in_parallel
+from trainctl.store.run import RunStore
+
+
+class PeerWatcher:
+    def __init__(self, job: Job, run: RunStore, node: str) -> None:
+        self._job = job
+        self._run = run
+        self._liveness = Liveness(node, job.timings.lost_after)
+        self._beats: dict[str, tuple[str, Heartbeat]] = {}
+        self._listed = -math.inf
+        self._complete = time.monotonic()
+        self._marks: dict[int, dict[int, Mark]] = {}
+        self.peers: Peers | None = None
+        """None unless this node leads."""
+
+    @property
+    def marks(self) -> dict[int, Mark]:
+        attempt = self._run.history.open_attempt
+        return self._marks.get(attempt.number, {}) if attempt else {}
+
+    def was_blind(self) -> None:
+        self._liveness.was_blind(time.monotonic())
+        self._listed = -math.inf
+        self.peers = None
+
+    def look(self, marked: int) -> None:
+        """`marked` is the last attempt for which this node has left its mark."""
+        history = self._run.history
+        attempt = history.open_attempt
+        if time.monotonic() - self._listed >= self._interval(forming=attempt is None):
+            self._read_heartbeats(forming=attempt is None)
+        if attempt is None:
+            return
+        ending = attempt.end or history.stop
+        if marked == attempt.number or (self.peers and (ending or lost_ranks(attempt, self.peers))):
+            self._marks = {attempt.number: self._run.marks(attempt.number, self.marks)}
+
+    def _interval(self, forming: bool) -> float:
+        if not self._liveness.leading:
+            return self._job.timings.lost_after / 3
+        return self._job.timings.poll if forming else self._job.timings.heartbeat
+
+    def _read_heartbeats(self, forming: bool) -> None:
+        # Silence is counted up to the request's start, so that a slow reply does not add to it.
+        self._listed = now = time.monotonic()
+        versions = {item.name: item.version for item in self._run.heartbeats()}
+        self._liveness.observe(versions, now)
+        if not self._liveness.leading:
+            self.peers, self._complete = None, now
+            return
+        # During an attempt only a heartbeat's VM matters, and that never changes.
+        live = self._liveness.live & versions.keys()
+        stale = [n for n in live if n not in self._beats or (forming and self._beats[n][0] != versions[n])]
+        for node, beat in zip(stale, in_parallel(self._run.heartbeat, stale), strict=True):
+            if beat:
+                self._beats[node] = (versions[node], beat)
+        beats = tuple(self._beats[node][1] for node in live if node in self._beats)
+        short = forming and len(present(beats)) < self._job.nodes
+        if not short:
+            self._complete = now
+        boot_failure = self._run.boot_failure() if short else None
+        self.peers = Peers(beats, self._liveness.lost, now - self._complete, boot_failure)
