@@ -1,0 +1,59 @@
+"""Runs a Pulumi program on mocks, to learn its resources and their inputs with no engine and no account."""
+
+import asyncio
+import contextvars
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import pulumi
+
+from trainctl_infra.graph import Resource
+
+KnownOutputs = Callable[[str, dict[str, Any]], dict[str, Any]]
+"""From a type token and inputs to the id and other outputs that the resource will have."""
+
+
+class _Recorder(pulumi.runtime.Mocks):
+    def __init__(self, known_outputs: KnownOutputs) -> None:
+        self._known_outputs = known_outputs
+        self.resources: list[Resource] = []
+
+    def new_resource(self, args: pulumi.runtime.MockResourceArgs) -> tuple[str | None, dict[str, Any]]:
+        if not args.custom:
+            return None, {}
+        inputs = _plain(args.inputs)
+        self.resources.append(Resource(args.typ, args.name, inputs))
+        outputs = self._known_outputs(args.typ, inputs)
+        return outputs["id"], inputs | outputs
+
+    def call(self, args: pulumi.runtime.MockCallArgs) -> tuple[dict[str, Any], None]:
+        raise RuntimeError(f"{args.token} needs an account, so a program that calls it cannot be captured.")
+
+
+def capture(program: Callable[[], object], known_outputs: KnownOutputs) -> list[Resource]:
+    """The resources, sorted by type and name."""
+    recorder = _Recorder(known_outputs)
+
+    def run() -> None:
+        loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(loop)
+        try:
+            pulumi.runtime.set_mocks(recorder, project="trainctl", stack="preview", preview=False)
+            pulumi.runtime.test(lambda: program() and None)()  # type: ignore[no-untyped-call]
+        finally:
+            loop.close()
+
+    # Pulumi keeps its settings in context variables and on the thread's loop. Neither may outlive this call.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(contextvars.Context().run, run).result()
+    return sorted(recorder.resources, key=lambda resource: (resource.type, resource.name))
+
+
+def _plain(value: Any) -> Any:
+    """Sorted keys, and integers where the wire format made floats of them."""
+    if isinstance(value, dict):
+        return {key: _plain(value[key]) for key in sorted(value)}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,1 @@
+"""Components for Google Cloud: `workspace.GcpWorkspace` and `run.GcpRun`."""

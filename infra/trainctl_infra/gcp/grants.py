@@ -1,0 +1,32 @@
+"""Who may do what, read off a captured graph."""
+
+from collections.abc import Iterable
+
+from trainctl_infra.graph import Grant, Resource
+
+_WORDS = {
+    "roles/storage.objectUser": "read, write and delete every run's files in the bucket",
+    "roles/storage.objectViewer": "read the bucket's objects, for the leases",
+    "roles/workflows.invoker": "start any workflow in the project (GCP has no narrower grant)",
+    "compute.instanceGroupManagers.delete": (
+        "delete any managed instance group in the project (GCP cannot limit this to one group)"
+    ),
+    "compute.instanceGroups.delete": "delete the instance group that goes with it",
+    "cloudscheduler.jobs.delete": "delete any Cloud Scheduler job in the project, for its own timers",
+}
+
+
+def grants(resources: Iterable[Resource]) -> list[Grant]:
+    """A role or permission that has no words raises KeyError: no grant may go unexplained."""
+    resources = list(resources)
+    custom = {
+        f"projects/{role.inputs['project']}/roles/{role.inputs['roleId']}": role.inputs["permissions"]
+        for role in resources
+        if role.type.endswith(":IAMCustomRole")
+    }
+    found = []
+    for binding in (resource.inputs for resource in resources if resource.type.endswith("IAMMember")):
+        scope = f"gs://{binding['bucket']}" if "bucket" in binding else f"projects/{binding['project']}"
+        words = "; ".join(_WORDS[right] for right in custom.get(binding["role"], [binding["role"]]))
+        found.append(Grant(binding["member"].removeprefix("serviceAccount:"), binding["role"], scope, words))
+    return sorted(found, key=lambda grant: (grant.member, grant.scope, grant.role))

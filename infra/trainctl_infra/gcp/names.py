@@ -1,0 +1,80 @@
+"""Every name that trainctl gives to something on GCP, legal by construction. Importing this needs no Pulumi."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+MAX_LABELS = 64
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class WorkspaceNames:
+    """A project has at most one workspace in each region."""
+
+    project: str
+    region: str
+
+    @property
+    def network(self) -> str:
+        """Also the name of the subnet and of the firewall rule."""
+        return f"trainctl-{self.region}"
+
+    @property
+    def bucket(self) -> str:
+        # Bucket names are global, and may contain no "google", which a project's id may.
+        return f"trainctl-{self.region}-{_digest(self.project, self.region)[:16]}"
+
+    @property
+    def state_bucket(self) -> str:
+        return f"{self.bucket}-state"
+
+    @property
+    def workflow(self) -> str:
+        return "trainctl-watchdog"
+
+    def account_id(self, who: str) -> str:
+        return f"trainctl-{who}-{_digest(self.region)[:6]}"
+
+    def account_email(self, who: str) -> str:
+        return account_email(self.project, self.account_id(who))
+
+    def role_id(self, who: str) -> str:
+        return self.account_id(who).replace("-", "_")
+
+    def subnet_path(self, subnet: str | None) -> str:
+        """Of a supplied subnet, given by name or path, or else of the workspace's own."""
+        name = subnet or self.network
+        return name if "/" in name else f"projects/{self.project}/regions/{self.region}/subnetworks/{name}"
+
+
+def account_email(project: str, account_id: str) -> str:
+    domain, _, name = project.rpartition(":")  # old projects are `example.com:name`
+    return f"{account_id}@{'.'.join(filter(None, [name, domain]))}.iam.gserviceaccount.com"
+
+
+def run_name(run_id: str) -> str:
+    """Of the group, its template, its placement policy and its timer."""
+    return f"tc-{run_id}"
+
+
+def label_value(text: str) -> str:
+    """Text that is legal stays as it is. Other text gets a hash, so that different texts stay different."""
+    if re.fullmatch(r"[a-z0-9_-]{0,63}", text):
+        return text
+    plain = unicodedata.normalize("NFKD", text.casefold()).encode("ascii", "ignore").decode()
+    return "-".join([*re.findall("[a-z0-9_]+", plain), ""])[:54] + _digest(text)[:8]
+
+
+def label_key(text: str) -> str:
+    value = label_value(text)
+    return value if re.match("[a-z]", value) else label_value(f"x {text}")
+
+
+def labels(texts: Mapping[str, str]) -> dict[str, str]:
+    return {label_key(key): label_value(value) for key, value in texts.items()}

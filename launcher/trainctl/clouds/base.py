@@ -1,0 +1,101 @@
+"""What trainctl needs from a cloud."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from trainctl.errors import TrainctlError
+from trainctl.plan.build import Plan
+from trainctl.plan.machine import Machine
+from trainctl.progress import Progress
+from trainctl.records.job import Job
+from trainctl.records.reasons import Reason
+from trainctl.spec.faults import Problem
+from trainctl.spec.model import Spec
+from trainctl.spec.workspace import Workspace
+from trainctl.store.bucket import Bucket
+from trainctl.timings import Timings
+from trainctl_infra.graph import Grant, Resource
+
+
+class LaunchFailed(TrainctlError):
+    """The cloud took the request, and could not give the VMs. It becomes the run's outcome."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """What a launch would create."""
+
+    stacks: dict[str, list[Resource]] = field(default_factory=dict)
+    grants: list[Grant] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class Cloud(Protocol):
+    """One account on one cloud. Making one contacts nothing."""
+
+    name: str
+    account: dict[str, str]
+    """Enough to find a run again, whatever the defaults have become since."""
+    timings: Timings
+    self_delete: bool
+    bills: bool
+
+    def __init__(self, workspace: Workspace, account: dict[str, str] | None = None) -> None:
+        """Without `account`, the workspace and the cloud's own conventions supply it."""
+
+    @property
+    def configured(self) -> bool:
+        """Whether anything names an account."""
+
+    @property
+    def label(self) -> str:
+        """For messages."""
+
+    def machine(self, spec: Spec, problems: list[Problem]) -> Machine | None:
+        """Offline. Adds to `problems` whatever this cloud cannot give."""
+
+    def blueprint(self, plan: Plan, job: Job) -> Blueprint:
+        """Offline. `job` holds placeholders."""
+
+    def sign_in(self) -> None:
+        """Raises unless there are credentials and an account."""
+
+    @property
+    def bucket(self) -> Bucket:
+        """Runs and their results."""
+
+    @property
+    def state_bucket(self) -> Bucket:
+        """What only launchers may touch."""
+
+    def prepare(self, plan: Plan, progress: Progress) -> tuple[str, ...]:
+        """Checks the account, makes the workspace if it is missing, and returns the zones to try."""
+
+    def create(self, plan: Plan, job: Job, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> None:
+        """Makes the watchdog and the group, and returns when the VMs are allocated or `cancelled` says so."""
+
+    def has_group(self, job: Job) -> bool: ...
+
+    def delete_group(self, job: Job) -> None:
+        """By its name, and with no engine. Returns when nothing of it bills."""
+
+    def remove(self, job: Job, progress: Progress) -> None:
+        """Removes all else that `create` made or began to make. The caller holds the run's claim."""
+
+    def workspace_blueprint(self) -> Blueprint: ...
+
+    def workspace_status(self) -> dict[str, Any]:
+        """Has `exists`."""
+
+    def workspace_up(self, progress: Progress) -> None: ...
+
+    def workspace_repair(self, progress: Progress) -> bool:
+        """Clears what a launcher that died while changing the workspace left. Says whether there was any."""
+
+    def workspace_destroy(self, progress: Progress) -> None:
+        """The caller has removed every run."""

@@ -1,0 +1,49 @@
+"""Google's refusals, whether they come from a REST call or through Pulumi, as one message with a next step."""
+
+import re
+
+from trainctl.clouds.base import LaunchFailed
+from trainctl.clouds.gcp.credentials import SIGN_IN
+from trainctl.errors import CloudError
+from trainctl.records.reasons import Reason
+
+APIS = (
+    "cloudresourcemanager",
+    "cloudscheduler",
+    "compute",
+    "iam",
+    "serviceusage",
+    "storage",
+    "workflowexecutions",
+    "workflows",
+)
+
+
+def explain(message: str, project: str, status: int = 0) -> CloudError:
+    if disabled := re.search(r"([A-Z][\w ()]* API) has not been used in project|SERVICE_DISABLED", message):
+        services = " ".join(f"{api}.googleapis.com" for api in APIS)
+        return CloudError(
+            f"{disabled[1] or 'An API that trainctl needs'} is not enabled in the project {project}. "
+            f"Run this, and try again in a few minutes:\n  gcloud services enable --project {project} {services}"
+        )
+    if status == 401 or re.search(r"Error 401|invalid_grant|could not find default credentials", message):
+        return CloudError(f"Google Cloud did not accept the credentials. {SIGN_IN}")
+    right = re.search(r"(?i:permission)\W+([a-z]+\.\w+\.\w+)|\b([a-z]+\.\w+\.\w+)'? (?:permission|access)", message)
+    if right and (status == 403 or "403" in message):
+        return CloudError(
+            f"You lack the permission {right[1] or right[2]} in the project {project}. "
+            "Ask its administrator for it: docs/gcp.md lists the roles that trainctl needs."
+        )
+    return CloudError(f"Google Cloud, project {project}: {message.rstrip('.')}. Mend that, and try again.")
+
+
+def allocation_failure(code: str, message: str, zone: str) -> LaunchFailed | None:
+    """What a group's failure to create a VM means for the launch. None if the group's next try may work."""
+    message = message.rstrip(".")
+    if "QUOTA" in code or re.search(r"Quota '\w+' exceeded", message):
+        return LaunchFailed(Reason.QUOTA_EXCEEDED, f"{message}. Ask for more under IAM & Admin, Quotas.")
+    if "RESOURCE_POOL_EXHAUSTED" in code or code == "UNSUPPORTED_OPERATION":
+        return LaunchFailed(Reason.NO_CAPACITY, f"{zone} has no such machine free ({code}).")
+    if re.search("INTERNAL|RATE|UNAVAILABLE|NOT_READY", code):
+        return None
+    return LaunchFailed(Reason.BOOT_FAILED, f"GCP could not create a VM: {message} ({code}).")

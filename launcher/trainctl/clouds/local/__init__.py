@@ -1,0 +1,1 @@
+"""The caller's own machine as a cloud: nodes are processes, and the bucket is a folder."""

@@ -1,0 +1,167 @@
+"""`cloud: local`."""
+
+import functools
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from trainctl.clouds.base import Blueprint, LaunchFailed
+from trainctl.clouds.gcp.catalog import CATALOG
+from trainctl.clouds.local.gpus import visible_gpus
+from trainctl.clouds.local.group import MARKER, Group, remove_folder
+from trainctl.home import home
+from trainctl.plan.build import Plan
+from trainctl.plan.machine import Machine, fit
+from trainctl.progress import Progress
+from trainctl.records import keys
+from trainctl.records.job import Job
+from trainctl.records.reasons import Reason
+from trainctl.spec.faults import Problem
+from trainctl.spec.model import Gpus, Spec
+from trainctl.spec.workspace import Workspace
+from trainctl.store.bucket import Bucket
+from trainctl.timings import LOCAL_TIMINGS
+
+MAX_NODES = 64
+
+_KEEPER = """
+import sys
+sys.path[0] = sys.argv[1]
+from trainctl.clouds.local.keeper import main
+main(*sys.argv[2:])
+"""
+_OF_ANOTHER_JOB = re.compile(r"PET_\w+|(LOCAL_|GROUP_|NODE_)?RANK|(LOCAL_)?WORLD_SIZE|MASTER_(ADDR|PORT)")
+
+
+class LocalCloud:
+    name = label = "local"
+    configured = self_delete = True
+    bills = False
+
+    def __init__(self, workspace: Workspace, account: dict[str, str] | None = None) -> None:
+        self.account: dict[str, str] = {}
+        self.timings = workspace.timings_from(LOCAL_TIMINGS)
+
+    def sign_in(self) -> None:
+        """There is no account."""
+
+    @functools.cached_property
+    def bucket(self) -> Bucket:
+        return Bucket.folder(home() / "bucket")
+
+    @property
+    def state_bucket(self) -> Bucket:
+        return self.bucket
+
+    def machine(self, spec: Spec, problems: list[Problem]) -> Machine:
+        wanted = spec.resources
+        if wanted.gpus or wanted.machine or wanted.disk_type:  # a rehearsal should catch what the cloud would
+            fit(CATALOG, wanted, problems)
+        if wanted.nodes > MAX_NODES:
+            message = f"a local run has at most {MAX_NODES} nodes. Rehearse with '--set resources.nodes=2'."
+            problems.append(Problem("resources.nodes", message))
+        present = len(visible_gpus())
+        each = min(present // wanted.nodes, wanted.gpus.number if wanted.gpus else present)
+        return Machine(
+            type="this machine",
+            cpus=os.cpu_count() or 1,
+            memory_gb=round(psutil.virtual_memory().total / 2**30),
+            gpus=Gpus("gpu", each) if each else None,
+            hourly_usd=0.0,
+            notes=tuple(filter(None, [_set_aside(spec), _gpu_shortage(spec, present, each)])),
+        )
+
+    def blueprint(self, plan: Plan, job: Job) -> Blueprint:
+        return Blueprint()
+
+    def prepare(self, plan: Plan, progress: Progress) -> tuple[str, ...]:
+        return ("local",)
+
+    def create(self, plan: Plan, job: Job, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> None:
+        progress.phase(f"Starting {job.nodes} local node{'s' * (job.nodes > 1)}")
+        group = _group(job)
+        group.folder.mkdir(parents=True, mode=0o700)
+        zipfile.ZipFile(io.BytesIO(self.bucket.get(keys.agent(job.agent)) or b"")).extractall(group.source)
+        arguments = [group.source, group.folder, self.bucket.url, job.id, json.dumps(visible_gpus())]
+        log = group.folder / "keeper.log"
+        with log.open("wb") as output:
+            keeper = subprocess.run(
+                [sys.executable, "-c", _KEEPER, *map(str, arguments)],
+                cwd="/",
+                env=_environment(job) | {MARKER: str(group.folder)},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        if keeper.returncode:
+            raise LaunchFailed(Reason.BOOT_FAILED, f"The local keeper did not start: {log.read_text()[-1000:]}")
+
+    def has_group(self, job: Job) -> bool:
+        return _group(job).is_alive()
+
+    def delete_group(self, job: Job) -> None:
+        _group(job).delete()
+
+    def remove(self, job: Job, progress: Progress) -> None:
+        """The group is all there is."""
+
+    def workspace_blueprint(self) -> Blueprint:
+        return Blueprint()
+
+    def workspace_status(self) -> dict[str, Any]:
+        return {"exists": (home() / "bucket").is_dir(), "bucket": str(home() / "bucket")}
+
+    def workspace_up(self, progress: Progress) -> None:
+        progress.note(f"The bucket is the folder {self.bucket.url}")
+
+    def workspace_repair(self, progress: Progress) -> bool:
+        return False
+
+    def workspace_destroy(self, progress: Progress) -> None:
+        remove_folder(home() / "bucket")
+
+
+def _group(job: Job) -> Group:
+    return Group(home() / "local" / job.id)
+
+
+def _environment(job: Job) -> dict[str, str]:
+    """The caller's, with defaults for several nodes on one machine."""
+    env = {
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",  # the host's name may not resolve
+        "OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // (job.nodes * job.processes))),
+        **{name: value for name, value in os.environ.items() if not _OF_ANOTHER_JOB.fullmatch(name)},
+    }
+    # The job's folder is another, so relative entries would change their meaning. trainctl's own environment
+    # comes last, for a caller who has not activated it.
+    path = [os.path.abspath(folder) for folder in os.get_exec_path()]
+    return env | {"PATH": os.pathsep.join(dict.fromkeys([*path, str(Path(sys.executable).parent)]))}
+
+
+def _set_aside(spec: Spec) -> str | None:
+    given = spec.resources.model_fields_set - {"nodes", "processes", "gpus"}
+    names = [f"resources.{name}" for name in sorted(given)]
+    names += ["the GPU type"] * bool(spec.resources.gpus)
+    names += sorted(spec.model_fields_set & {"zones", "boot_image"})
+    names += ["limits.cost"] * bool(spec.limits.cost)
+    return f"Set aside on local, as only a cloud can honour them: {', '.join(names)}." if names else None
+
+
+def _gpu_shortage(spec: Spec, present: int, each: int) -> str | None:
+    wanted = spec.resources
+    if each >= (wanted.gpus.number if wanted.gpus else min(present, 1)):
+        return None
+    if not present:
+        return "This machine has no GPU, so the job runs on its CPU."
+    advice = " Use '--set resources.nodes=1' to train on a GPU." * (not each)
+    return f"This machine has {present} GPU(s), and nodes cannot share one, so each node gets {each}.{advice}"

@@ -1,0 +1,122 @@
+"""The detached process that plays a cloud's VM group and its watchdog for one local run."""
+
+import contextlib
+import ctypes
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from trainctl import processes
+from trainctl.clouds.local.group import Group, remove_folder
+from trainctl.errors import CloudError
+from trainctl.records.job import Job
+from trainctl.records.nodes import BootFailure
+from trainctl.store.bucket import Bucket
+from trainctl.store.run import RunStore
+
+VM_MARKER = "TRAINCTL_VM"
+MAX_CRASHES = 3
+PR_SET_CHILD_SUBREAPER = 36
+
+_AGENT = """
+import json, pathlib, sys
+sys.path[0] = sys.argv[1]
+from trainctl.agent.main import connect
+connect(json.loads(sys.argv[2]), pathlib.Path.cwd()).run()
+"""
+
+
+class Vm:
+    def __init__(self, job: Job, group: Group, bucket: Bucket, index: int, gpus: list[str]) -> None:
+        self.name = f"node-{index}"
+        self.crashes = 0
+        self._disk = group.folder / self.name
+        self._log = group.folder / f"{self.name}.log"
+        self._env = os.environ | {VM_MARKER: str(self._disk), "CUDA_VISIBLE_DEVICES": ",".join(gpus)}
+        config = {
+            "cloud": "local",
+            "bucket": bucket.url,
+            "run": job.id,
+            "vm": self.name,
+            "delete_request": str(group.delete_request),
+            "patience": job.timings.boot_patience,
+        }
+        self._command = [sys.executable, "-c", _AGENT, str(group.source), json.dumps(config)]
+        self.agent = self._boot()
+
+    def _boot(self) -> subprocess.Popen[bytes]:
+        self._disk.mkdir(exist_ok=True)
+        with self._log.open("ab") as log:
+            return subprocess.Popen(self._command, cwd=self._disk, env=self._env, stdout=log, stderr=log)
+
+    def replace(self) -> None:
+        """As in a cloud, the replacement has the same name and an empty disk."""
+        self.crashes += self.agent.returncode > 0
+        processes.kill_marked(VM_MARKER, str(self._disk))
+        remove_folder(self._disk)
+        self.agent = self._boot()
+
+    def last_words(self) -> str:
+        return self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+
+
+class Watchdog:
+    def __init__(self, job: Job, run: RunStore) -> None:
+        self._job = job
+        self._run = run
+        self._next_look = 0.0
+        self._suspicious = False
+
+    def strikes(self) -> bool:
+        """It looks twice, on the monotonic clock, so that agents can renew the lease after a laptop's sleep."""
+        if time.monotonic() < self._next_look:
+            return False
+        timings, was_suspicious = self._job.timings, self._suspicious
+        self._next_look = time.monotonic() + timings.recheck
+        limit = self._job.deadline + timings.overdue
+        with contextlib.suppress(CloudError):
+            limit = min(limit, self._run.lease_expires() or limit)
+        self._suspicious = time.time() > limit
+        return was_suspicious and self._suspicious
+
+
+def keep(job: Job, run: RunStore, group: Group, gpus: list[str]) -> None:
+    vms = [Vm(job, group, run.bucket, n, gpus[n * job.gpus : (n + 1) * job.gpus]) for n in range(job.nodes)]
+    watchdog = Watchdog(job, run)
+    while group.folder.exists() and not group.delete_request.exists() and not watchdog.strikes():
+        for vm in vms:
+            if vm.agent.poll() is None or group.delete_request.exists():
+                continue
+            if vm.crashes >= MAX_CRASHES:
+                run.put_boot_failure(BootFailure(vm.name, time.time(), vm.last_words()))
+                return
+            vm.replace()
+        _reap_orphans({vm.agent.pid for vm in vms})
+        time.sleep(job.timings.poll)
+
+
+def _reap_orphans(agents: set[int]) -> None:
+    with contextlib.suppress(ChildProcessError):
+        while sys.platform == "linux" and (dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
+            if dead.si_pid in agents:  # its exit code is for `Popen` to collect
+                return
+            os.waitpid(dead.si_pid, 0)
+
+
+def main(folder: str, bucket: str, run_id: str, gpus: str) -> None:
+    if os.fork():  # the launcher waits for the parent, and so leaves no zombie and no child to be killed with it
+        os._exit(0)
+    if sys.platform == "linux":  # inherit orphans, so that even one with an emptied environment can be found
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    group, run = Group(Path(folder)), RunStore(Bucket.folder(Path(bucket)), run_id)
+    try:
+        if job := run.job():
+            keep(job, run, group, json.loads(gpus))
+    finally:
+        processes.kill_all(lambda: psutil.Process().children(recursive=True))
+        group.delete()

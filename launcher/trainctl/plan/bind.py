@@ -1,0 +1,67 @@
+"""A plan becomes a job when it gets an id, an owner, a clock and zones."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from trainctl.plan.build import Plan
+from trainctl.records.job import Job
+from trainctl.timings import Timings
+
+SLUG_LENGTH = 24
+SUFFIX_LENGTH = 8
+SUFFIX_ALPHABET = "23456789abcdefghjkmnpqrstvwxyz"
+
+
+@dataclass(frozen=True)
+class Launch:
+    id: str
+    owner: str
+    now: float
+    zones: tuple[str, ...]
+    self_delete: bool
+    timings: Timings
+
+
+def slug(name: str) -> str:
+    plain = unicodedata.normalize("NFKD", name.casefold()).encode("ascii", "ignore").decode()
+    return "-".join(re.findall("[a-z0-9]+", plain))[:SLUG_LENGTH].rstrip("-") or "run"
+
+
+def run_id(name: str, suffix: str) -> str:
+    """Legal in a key, a file's name and, after a prefix, any cloud's names. The suffix makes it unique."""
+    return f"{slug(name)}-{suffix}"
+
+
+def bind(plan: Plan, launch: Launch) -> Job:
+    spec, (seconds, reason) = plan.spec, plan.limit
+    return Job(
+        id=launch.id,
+        name=plan.name,
+        owner=launch.owner,
+        labels=spec.labels,
+        created=launch.now,
+        deadline=launch.now + seconds,
+        deadline_reason=reason,
+        cloud=spec.cloud,
+        zones=launch.zones,
+        machine=plan.machine.type,
+        nodes=spec.resources.nodes,
+        gpus=plan.machine.gpu_count,
+        processes=plan.processes,
+        spot=spec.resources.spot,
+        hourly_usd=plan.hourly_usd,
+        self_delete=launch.self_delete,
+        code=plan.code,
+        agent=plan.agent,
+        setup=spec.setup,
+        run=spec.run,
+        launcher=spec.launcher,
+        env=spec.env,
+        outputs=spec.outputs,
+        retries=spec.limits.retries,
+        capacity_wait=spec.limits.capacity_wait,
+        timings=launch.timings,
+        plan_hash=plan.hash,
+        spec=plan.resolved_spec(),
+    )

@@ -1,0 +1,96 @@
+"""The plan: all that a launch will do, but for its id, its clock and its account."""
+
+import dataclasses
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from trainctl.plan.machine import Machine
+from trainctl.records.reasons import Reason
+from trainctl.spec.faults import Problem
+from trainctl.spec.model import Spec
+from trainctl.spec.workspace import Workspace
+
+_STARTS_PROCESSES = re.compile(
+    r"torchrun|torch\.distributed|mpirun|mpiexec|horovodrun|deepspeed|accelerate|fabric|ray\b|RANK|MASTER_ADDR|\.sh\b|\bmake\b"
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: Spec
+    workspace: Workspace
+    machine: Machine
+    code: str = ""
+    """The digest of the workdir's bundle. Like `agent`, it is empty until the files have been read."""
+    agent: str = ""
+
+    @property
+    def name(self) -> str:
+        assert self.spec.name
+        return self.spec.name
+
+    @property
+    def processes(self) -> int:
+        return self.spec.resources.processes or self.machine.gpu_count or 1
+
+    @property
+    def hourly_usd(self) -> float | None:
+        price = self.machine.hourly_usd
+        return None if price is None else round(price * self.spec.resources.nodes, 4)
+
+    @property
+    def limit(self) -> tuple[float, Reason]:
+        """How many seconds the run may last, and which limit says so."""
+        limits = self.spec.limits
+        if limits.cost and self.hourly_usd and (affordable := 3600 * limits.cost / self.hourly_usd) < limits.time:
+            return affordable, Reason.COST_LIMIT
+        return limits.time, Reason.TIME_LIMIT
+
+    @property
+    def max_usd(self) -> float | None:
+        return None if self.hourly_usd is None else round(self.hourly_usd * self.limit[0] / 3600, 2)
+
+    def resolved_spec(self) -> dict[str, Any]:
+        """Shaped like the file, with the defaults that the cloud chose."""
+        spec, machine = self.spec.model_dump(mode="json"), self.machine
+        spec["resources"]["processes"] = self.processes
+        if machine.image:
+            spec["boot_image"]["base"] = machine.image
+            spec["resources"] |= {
+                "machine": machine.type,
+                "gpus": machine.gpus and str(machine.gpus),
+                "disk_type": machine.disk_type,
+            }
+        return spec
+
+    @property
+    def hash(self) -> str:
+        covered = {
+            "spec": self.resolved_spec(),
+            "workspace": self.workspace.model_dump(mode="json"),
+            "machine": dataclasses.asdict(self.machine) | {"notes": ()},
+            "code": self.code,
+            "agent": self.agent,
+        }
+        return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()[:32]
+
+    def problems(self) -> list[Problem]:
+        if self.spec.limits.cost and self.hourly_usd is None:
+            message = f"the price of {self.machine.type} is unknown, so no cost limit can hold. Use limits.time."
+            return [Problem("limits.cost", message)]
+        return []
+
+    def warnings(self) -> list[str]:
+        spec, found = self.spec, []
+        several = spec.resources.nodes > 1 or bool(spec.resources.gpus and spec.resources.gpus.number > 1)
+        if several and spec.launcher == "shell" and not _STARTS_PROCESSES.search(spec.run):
+            found.append(
+                "The spec asks for several GPUs or nodes, but nothing in 'run' seems to start several processes. "
+                "Unless the script does that itself, use 'torchrun train.py' or 'launcher: torchrun'."
+            )
+        if spec.resources.spot and spec.cloud != "local":
+            found.append("A preempted node is replaced with an empty disk, and the command then starts again.")
+        return found

@@ -1,0 +1,147 @@
+"""Choosing and checking a machine from a cloud's list."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from trainctl.spec.faults import Problem, closest, either, quoted, suggest
+from trainctl.spec.model import Gpus, Resources
+
+CPUS_PER_GPU = 4
+"""Unless the spec asks for fewer: a smaller machine cannot keep a GPU fed."""
+
+
+@dataclass(frozen=True)
+class Price:
+    """US dollars an hour. None is unknown."""
+
+    on_demand: float | None = None
+    spot: float | None = None
+
+    def __mul__(self, factor: float) -> "Price":
+        return Price(self.on_demand and self.on_demand * factor, self.spot and self.spot * factor)
+
+    def __add__(self, other: "Price") -> "Price":
+        return Price(
+            self.on_demand and other.on_demand and self.on_demand + other.on_demand,
+            self.spot and other.spot and self.spot + other.spot,
+        )
+
+    def of(self, spot: bool) -> float | None:
+        return self.spot if spot else self.on_demand
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A machine type with a number of GPUs."""
+
+    machine: str
+    cpus: int
+    memory_gb: float
+    gpus: Gpus | None
+    price: Price
+    compact: bool
+    """Whether several can be placed close together."""
+    disk_types: tuple[str, ...]
+    """For the boot disk, the default first."""
+    spot_only: bool = False
+
+
+@dataclass(frozen=True)
+class Catalog:
+    cloud: str
+    """As it stands in a sentence."""
+    offers: tuple[Offer, ...]
+    retired: Mapping[str, str]
+    """GPU types, each with its last day."""
+    price_note: str
+
+    @property
+    def gpu_types(self) -> list[str]:
+        return list(dict.fromkeys(offer.gpus.type for offer in self.offers if offer.gpus))
+
+    def choose(self, wanted: Resources) -> Offer:
+        """The cheapest that fits. Raises Problem, with what would work."""
+        offers = list(self.offers)
+        gpus = wanted.gpus and Gpus(self._gpu_type(wanted.gpus.type), wanted.gpus.number)
+        if gpus:
+            offers = self._with_gpus(gpus)
+        if wanted.machine:
+            offers = self._of_machine(offers, wanted.machine.strip(), gpus)
+        elif not gpus:
+            offers = [offer for offer in offers if not offer.gpus]
+        offers = self._large_enough(offers, wanted)
+        if not wanted.spot and all(offer.spot_only for offer in offers):
+            raise Problem(
+                "resources.gpus" if gpus else "resources.machine",
+                f"{self.cloud} sells {offers[0].machine} only as spot. Add 'spot: true'.",
+            )
+        offers = [offer for offer in offers if wanted.spot or not offer.spot_only]
+        if wanted.placement == "compact":
+            offers = [offer for offer in offers if offer.compact] or offers
+        fed = [offer for offer in offers if not gpus or offer.cpus >= CPUS_PER_GPU * gpus.number]
+        return min(offers if wanted.cpus or not fed else fed, key=lambda offer: _expense(offer, wanted))
+
+    def _gpu_type(self, typed: str) -> str:
+        name = re.sub(r"^(nvidia-)?(tesla-)?", "", typed)
+        name = {"a100-40gb": "a100", "h100-80gb": "h100", "h100-mega-80gb": "h100-mega", "h200-141gb": "h200"}.get(
+            name, name
+        )
+        if name in self.retired:
+            raise Problem(
+                "resources.gpus",
+                f"{self.cloud} retired the {name.upper()} on {self.retired[name]}. Try 'gpus: t4' or 'gpus: a100'.",
+            )
+        if name not in self.gpu_types:
+            raise Problem(
+                "resources.gpus", f"{self.cloud} has no GPU called '{typed}'. {suggest(name, self.gpu_types)}"
+            )
+        return name
+
+    def _with_gpus(self, gpus: Gpus) -> list[Offer]:
+        if offers := [offer for offer in self.offers if offer.gpus == gpus]:
+            return offers
+        counts = sorted({offer.gpus.number for offer in self.offers if offer.gpus and offer.gpus.type == gpus.type})
+        nearest = next((count for count in counts if count > gpus.number), counts[-1])
+        raise Problem(
+            "resources.gpus",
+            f"{self.cloud} attaches {either(counts)} {gpus.type.upper()} GPUs to a machine, not {gpus.number}. "
+            f"Try 'gpus: {gpus.type}:{nearest}'" + (" on more nodes." if nearest < gpus.number else "."),
+        )
+
+    def _of_machine(self, offers: list[Offer], typed: str, gpus: Gpus | None) -> list[Offer]:
+        known = {offer.machine.lower(): offer.machine for offer in self.offers}
+        if typed.lower() not in known:
+            near = closest(typed, [name.replace("-", "_") for name in known])
+            match = next((name for key, name in known.items() if key.replace("-", "_") == near), None)
+            advice = f"Did you mean '{match}'?" if match else "Remove it, and trainctl chooses one."
+            raise Problem(
+                "resources.machine", f"{quoted(typed)} is not in trainctl's catalog for {self.cloud}. {advice}"
+            )
+        machine = known[typed.lower()]
+        fitting = [offer for offer in offers if offer.machine == machine]
+        if not fitting:
+            raise Problem(
+                "resources.machine", f"{machine} cannot have {gpus}. Use {_some(offers)}, or remove 'machine'."
+            )
+        return fitting if gpus else [offer for offer in fitting if not offer.gpus] or fitting
+
+    def _large_enough(self, offers: list[Offer], wanted: Resources) -> list[Offer]:
+        what = wanted.machine or (f"a machine with {wanted.gpus}" if wanted.gpus else "a machine without GPUs")
+        advice = "Ask for less, or for a larger machine or more GPUs."
+        if (most := max(offer.cpus for offer in offers)) < (wanted.cpus or 0):
+            raise Problem("resources.cpus", f"on {self.cloud}, {what} has at most {most} vCPUs. {advice}")
+        offers = [offer for offer in offers if offer.cpus >= (wanted.cpus or 0)]
+        if (largest := max(offer.memory_gb for offer in offers)) < (wanted.memory or 0):
+            raise Problem("resources.memory", f"on {self.cloud}, {what} has at most {largest:g} GB of memory. {advice}")
+        return [offer for offer in offers if offer.memory_gb >= (wanted.memory or 0)]
+
+
+def _expense(offer: Offer, wanted: Resources) -> tuple[float, int, float]:
+    """Where a price is unknown, the smaller machine is taken for the cheaper."""
+    return offer.price.of(wanted.spot) or float("inf"), offer.cpus, offer.memory_gb
+
+
+def _some(offers: Iterable[Offer]) -> str:
+    names = [offer.machine for offer in offers if offer.gpus and offer.cpus >= CPUS_PER_GPU * offer.gpus.number]
+    return either(names[:3])

@@ -1,0 +1,52 @@
+"""The machine that a cloud offers for a spec, with every default resolved."""
+
+from dataclasses import dataclass
+
+from trainctl.plan.catalog import Catalog
+from trainctl.spec.faults import Problem, quoted, suggest
+from trainctl.spec.model import Gpus, Resources
+
+
+@dataclass(frozen=True)
+class Machine:
+    type: str
+    cpus: int
+    memory_gb: float
+    gpus: Gpus | None
+    hourly_usd: float | None
+    """For one node. None is unknown."""
+    price_note: str = ""
+    compact: bool = False
+    disk_type: str | None = None
+    image: str | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def gpu_count(self) -> int:
+        return self.gpus.number if self.gpus else 0
+
+
+def fit(catalog: Catalog, wanted: Resources, problems: list[Problem]) -> Machine | None:
+    """Adds to `problems` whatever the catalog cannot give."""
+    try:
+        offer = catalog.choose(wanted)
+    except Problem as problem:
+        problems.append(problem)
+        return None
+    if wanted.placement == "compact" and not offer.compact:
+        message = f"{catalog.cloud} cannot place {offer.machine} machines close together. Use 'placement: auto'."
+        problems.append(Problem("resources.placement", message))
+    disk_type = (wanted.disk_type or offer.disk_types[0]).strip().lower()
+    if disk_type not in offer.disk_types:
+        message = f"{offer.machine} cannot boot from {quoted(disk_type)}. {suggest(disk_type, offer.disk_types)}"
+        problems.append(Problem("resources.disk_type", message))
+    return Machine(
+        type=offer.machine,
+        cpus=offer.cpus,
+        memory_gb=offer.memory_gb,
+        gpus=offer.gpus,
+        hourly_usd=offer.price.of(wanted.spot),
+        price_note=catalog.price_note,
+        compact=offer.compact and wanted.placement != "none" and (wanted.nodes > 1 or wanted.placement == "compact"),
+        disk_type=disk_type,
+    )

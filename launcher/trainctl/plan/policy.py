@@ -1,0 +1,29 @@
+"""The workspace's policy, applied to a plan."""
+
+from trainctl.plan.build import Plan
+from trainctl.spec.units import format_duration
+
+
+def violations(plan: Plan) -> list[str]:
+    """Policy guards what a team pays for, so a local run breaks none."""
+    spec, policy = plan.spec, plan.workspace.policy
+    if spec.cloud == "local":
+        return []
+    found = [
+        f"policy.required_labels: the run has no label '{label}'. Add it under 'labels'."
+        for label in policy.required_labels
+        if not spec.labels.get(label, "").strip()
+    ]
+    if policy.max_time and spec.limits.time > policy.max_time:
+        asked, most = format_duration(spec.limits.time), format_duration(policy.max_time)
+        found.append(f"policy.max_time: the run may last {asked}, over the limit of {most}. Lower limits.time.")
+    if policy.max_cost and plan.max_usd is None:
+        found.append(f"policy.max_cost: the price of {plan.machine.type} is unknown. Choose another machine.")
+    if policy.max_cost and plan.max_usd and plan.max_usd > policy.max_cost:
+        found.append(
+            f"policy.max_cost: the run may cost ${plan.max_usd:,.2f}, over the limit of ${policy.max_cost:,.2f}. "
+            "Set limits.cost, or lower limits.time."
+        )
+    if policy.require_spot and not spec.resources.spot:
+        found.append("policy.require_spot: the run is on demand. Add 'spot: true' under 'resources'.")
+    return found
