@@ -1,0 +1,120 @@
+"""Commands that launch a run."""
+
+import tempfile
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from trainctl.cli import options
+from trainctl.cli.options import DEFAULT_SPEC, CloudName, Json, Sets, SpecPath, WorkspacePath, Yes
+from trainctl.cli.runs import report
+from trainctl.cli.specs import refuse_violations
+from trainctl.cli.terminal import Terminal, confirmation, say
+from trainctl.errors import CloudError, UsageError
+
+if TYPE_CHECKING:
+    from trainctl.spec.load import Loaded
+    from trainctl.views.runs import Run
+
+Detach = Annotated[bool, typer.Option("--detach", "-d", help="Return once the nodes are allocated.")]
+ExpectPlan = Annotated[
+    str | None, typer.Option(metavar="HASH", help="Refuse unless the plan has this hash, from 'preview'.")
+]
+
+
+def up(
+    spec: SpecPath = DEFAULT_SPEC,
+    cloud: CloudName = None,
+    sets: Sets = None,
+    workspace: WorkspacePath = None,
+    detach: Detach = False,
+    yes: Yes = False,
+    expect_plan: ExpectPlan = None,
+    as_json: Json = False,
+) -> None:
+    """Launch a run and follow it. Ctrl-C detaches, and the run goes on."""
+    run = _launch(options.load(spec, cloud, sets, workspace), yes, expect_plan)
+    _see_out(run, detach, as_json)
+
+
+def run(
+    script: Annotated[str, typer.Option(metavar="CMD", help="The command to run on each node.")],
+    name: Annotated[str | None, typer.Option(help="Default: this folder's name.")] = None,
+    gpu_type: Annotated[str | None, typer.Option(metavar="TYPE", help="Such as t4 or a100.")] = None,
+    gpu_num: Annotated[str | None, typer.Option(metavar="N", help="GPUs on each node.")] = None,
+    node_num: Annotated[str | None, typer.Option(metavar="N", help="How many nodes.")] = None,
+    machine_type: Annotated[str | None, typer.Option(metavar="TYPE", help="Default: the cheapest that fits.")] = None,
+    disk_size: Annotated[str | None, typer.Option(metavar="GB", help="Space free for the job.")] = None,
+    docker_image: Annotated[str | None, typer.Option(metavar="IMAGE", help="Not supported yet.")] = None,
+    cloud: CloudName = None,
+    sets: Sets = None,
+    workspace: WorkspacePath = None,
+    detach: Detach = False,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Launch this folder with no spec file."""
+    from trainctl.spec.load import Override
+
+    if gpu_num not in (None, "0") and not gpu_type:
+        raise UsageError(f"--gpu-num needs --gpu-type. Try '--gpu-type t4 --gpu-num {gpu_num}'.")
+    given = {
+        "--script": ("run", script),
+        "--name": ("name", name),
+        "--gpu-type, --gpu-num": (
+            "resources.gpus",
+            f"{gpu_type}:{gpu_num or 1}" if gpu_type and gpu_num != "0" else None,
+        ),
+        "--node-num": ("resources.nodes", node_num),
+        "--machine-type": ("resources.machine", machine_type),
+        "--disk-size": ("resources.disk", disk_size),
+        "--docker-image": ("container", docker_image),
+    }
+    overrides = [Override(path, value, option) for option, (path, value) in given.items() if value is not None]
+    _see_out(_launch(options.load(None, cloud, sets, workspace, overrides), yes, None), detach, as_json)
+
+
+def _launch(loaded: "Loaded", yes: bool, expect_plan: str | None) -> "Run":
+    from trainctl.cli import render
+    from trainctl.ops import prepare
+    from trainctl.ops.up import launch
+
+    with tempfile.TemporaryFile() as archive:
+        prepared = prepare.prepare(loaded, Terminal(), archive)
+        preview = prepare.preview(prepared)
+        say(render.preview_text(preview) + "\n", err=True)
+        refuse_violations(preview)
+        if expect_plan not in (None, prepared.plan.hash):
+            raise UsageError(
+                f"The plan is {prepared.plan.hash}, not {expect_plan}: the spec, the code, the workspace file "
+                "or trainctl has changed. Review 'trainctl preview' again."
+            )
+        if prepared.cloud.bills:
+            prepared.cloud.sign_in()
+            confirmation(yes)("Create this?")
+        return launch(prepared, archive, Terminal())
+
+
+def _see_out(run: "Run", detach: bool, as_json: bool) -> None:
+    from trainctl.cli import render
+    from trainctl.ops import teardown
+    from trainctl.views.follow import follow
+
+    terminal, name = Terminal(), run.job.id
+    try:
+        status = run.status() if detach else follow(run, terminal, lambda line: render.print_line(line, as_json))
+    except KeyboardInterrupt:
+        say(
+            f"\nDetached. The run goes on: 'trainctl logs -f {name}' follows it, 'trainctl destroy {name}' stops it.",
+            err=True,
+        )
+        raise
+    left: CloudError | None = None
+    if status.outcome:
+        try:
+            teardown.destroy(run, terminal, status.outcome.message)
+        except CloudError as error:
+            left = CloudError(f"Could not check that nothing is left. {error} Then run 'trainctl destroy {name}'.")
+    report(run, run.status() if status.outcome and not left else status, as_json, judge=not left)
+    if left:
+        raise left

@@ -1,0 +1,56 @@
+"""The arguments and options that several commands share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from trainctl.cli.terminal import Terminal
+from trainctl.errors import UsageError
+
+if TYPE_CHECKING:
+    from trainctl.spec.load import Loaded, Override
+    from trainctl.views.directory import Directory
+
+SpecPath = Annotated[Path, typer.Argument(metavar="SPEC", help="The spec, or its folder.")]
+RunName = Annotated[
+    str | None,
+    typer.Argument(metavar="[RUN]", help="An id, a unique prefix or a name. Default: this folder's newest run."),
+]
+Sets = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY.PATH=VALUE", help="Change a field of the spec. Repeatable.")
+]
+CloudName = Annotated[str | None, typer.Option("--cloud", metavar="NAME", help="local or gcp.")]
+WorkspacePath = Annotated[
+    Path | None, typer.Option("--workspace", metavar="FILE", help="Default: the nearest trainctl.workspace.yaml above.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Node = Annotated[int | None, typer.Option("--node", min=0, metavar="N", help="Only the node of this rank.")]
+
+DEFAULT_SPEC = Path("spec.yaml")
+
+
+def load(
+    spec: Path | None,
+    cloud: str | None,
+    sets: list[str] | None,
+    workspace: Path | None,
+    overrides: Sequence["Override"] = (),
+) -> "Loaded":
+    from trainctl.spec.load import Override, load_spec
+
+    chosen = [Override("cloud", cloud, "--cloud")] if cloud is not None else []
+    return load_spec(spec, [*overrides, *map(Override.parse, sets or ()), *chosen], workspace)
+
+
+def directory(workspace: Path | None, cloud: str | None) -> "Directory":
+    from trainctl.spec.faults import quoted, suggest
+    from trainctl.spec.load import load_workspace
+    from trainctl.spec.model import CLOUDS
+    from trainctl.views.directory import Directory
+
+    if cloud is not None and (cloud := cloud.lower()) not in CLOUDS:
+        raise UsageError(f"--cloud: {quoted(cloud)} is not supported. {suggest(cloud, CLOUDS)}")
+    return Directory(load_workspace(workspace), Terminal(), cloud)

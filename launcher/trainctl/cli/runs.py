@@ -1,0 +1,116 @@
+"""Commands that read runs."""
+
+import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from trainctl.cli import options
+from trainctl.cli.options import CloudName, Json, Node, RunName, WorkspacePath
+from trainctl.cli.terminal import Terminal, print_json, say
+from trainctl.errors import CloudError, UsageError
+
+if TYPE_CHECKING:
+    from trainctl.records.status import Status
+    from trainctl.views.runs import Run
+
+
+def report(run: "Run", status: "Status", as_json: bool, judge: bool) -> None:
+    """With `judge`, exits 1 if the run has ended without success."""
+    from trainctl.cli import render
+    from trainctl.records.reasons import State
+    from trainctl.views.runs import summary
+
+    if as_json:
+        print_json(summary(run, status))
+    else:
+        render.print_status(run, status)
+    if judge and status.outcome and status.state is not State.SUCCEEDED:
+        raise typer.Exit(1)
+
+
+def ls(
+    everyone: Annotated[bool, typer.Option("--all", "-a", help="The whole team's runs.")] = False,
+    cloud: CloudName = None,
+    workspace: WorkspacePath = None,
+    as_json: Json = False,
+) -> None:
+    """List your runs, the newest first."""
+    from trainctl.cli import render
+    from trainctl.views.runs import summary
+
+    directory = options.directory(workspace, cloud)
+    found = directory.statuses(everyone)
+    if as_json:
+        print_json([summary(run, status) for run, status in found])
+    elif found:
+        say(render.runs_table(found, owners=everyone))
+    elif not directory.failures:
+        say("There are no runs yet. Start with 'trainctl init'.", err=True)
+    if directory.failures:
+        raise typer.Exit(CloudError.exit_code)
+
+
+def status(
+    run: RunName = None, cloud: CloudName = None, workspace: WorkspacePath = None, as_json: Json = False
+) -> None:
+    """Show how a run is doing."""
+    found = options.directory(workspace, cloud).find(run)
+    report(found, found.status(), as_json, judge=False)
+
+
+def wait(run: RunName = None, cloud: CloudName = None, workspace: WorkspacePath = None, as_json: Json = False) -> None:
+    """Wait for a run to end. Exits 0 only if it succeeded."""
+    from trainctl.views.follow import follow
+
+    found = options.directory(workspace, cloud).find(run)
+    report(found, follow(found, Terminal(), on_line=None), as_json, judge=True)
+
+
+def logs(
+    run: RunName = None,
+    keep_following: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
+    node: Node = None,
+    cloud: CloudName = None,
+    workspace: WorkspacePath = None,
+    as_json: Json = False,
+) -> None:
+    """Print what the nodes printed."""
+    from trainctl.cli import render
+    from trainctl.views.follow import Line, Lines, follow
+
+    found = _with_node(options.directory(workspace, cloud).find(run), node)
+    collected: list[Line] = []
+    on_line = collected.append if as_json else render.print_line
+    if keep_following:
+        follow(found, Terminal(), on_line, node)
+    else:
+        for line in Lines(found, node).new():
+            on_line(line)
+    if as_json:
+        print_json([dataclasses.asdict(line) for line in collected])
+
+
+def download(
+    into: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The outputs go straight into this.")],
+    run: RunName = None,
+    node: Node = None,
+    cloud: CloudName = None,
+    workspace: WorkspacePath = None,
+    as_json: Json = False,
+) -> None:
+    """Copy a run's outputs into a folder."""
+    from trainctl.ops.download import download
+
+    done = download(_with_node(options.directory(workspace, cloud).find(run), node), into, node, Terminal())
+    if as_json:
+        print_json(dataclasses.asdict(done))
+    else:
+        say(f"Downloaded {len(done.files)} file(s) to {into}.")
+
+
+def _with_node(run: "Run", node: int | None) -> "Run":
+    if node is not None and node >= run.job.nodes:
+        raise UsageError(f"--node: {run.job.id} has no node {node}. Give one from 0 to {run.job.nodes - 1}.")
+    return run

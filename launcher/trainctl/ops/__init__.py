@@ -1,0 +1,1 @@
+"""Operations that change something, and the steps that lead up to them."""

@@ -1,0 +1,91 @@
+"""Ending a run and removing what it made. Every step can be repeated, so any may be interrupted."""
+
+import time
+from collections.abc import Callable
+
+from trainctl.progress import Progress
+from trainctl.records import keys
+from trainctl.records.job import Cleanup
+from trainctl.records.log import Entry, History, Outcome, Stop
+from trainctl.records.reasons import Reason
+from trainctl.store.claim import Claim
+from trainctl.views.runs import Run
+
+
+def claim(run: Run) -> Claim:
+    return Claim(run.cloud.state_bucket, f"run-{run.job.id}", run.job.timings)
+
+
+def destroy(run: Run, progress: Progress, why: str) -> None:
+    """Lets a live job save, and then removes everything but the results."""
+    inferred = run.settled_status().outcome
+
+    def stop(history: History) -> Entry | None:
+        return inferred or (None if history.stop else Stop(time.time(), Reason.DESTROYED, why))
+
+    if not run.store.decide(stop).outcome:
+        _await_agents(run, progress)
+        run.store.decide(lambda history: history.stop and history.stop.outcome(time.time()))
+    if run.cloud.has_group(run.job):  # first, since the claim may have to be waited for
+        progress.phase("Deleting the nodes")
+        run.cloud.delete_group(run.job)
+    with claim(run).held(lambda: progress.phase("Waiting for another trainctl that is working on this run")):
+        remove_claimed(run, progress)
+
+
+def _await_agents(run: Run, progress: Progress) -> None:
+    """They write the outcome once the ranks have stopped and the outputs are uploaded."""
+    timings = run.job.timings
+    if not run.store.history.open_attempt:
+        return
+    progress.phase("Stopping the job, which may save first")
+    give_up = time.monotonic() + timings.grace + timings.stop_patience
+    beats: list[str] = []
+    changed = time.monotonic()
+    while not run.store.replay().outcome and run.cloud.has_group(run.job):
+        if beats != (beats := [item.version for item in run.store.heartbeats()]):
+            changed = time.monotonic()
+        if time.monotonic() > min(give_up, changed + timings.lost_after):
+            progress.warn("The nodes did not finish in time. Outputs that they had not uploaded are lost.")
+            return
+        time.sleep(timings.poll)
+
+
+def remove_claimed(run: Run, progress: Progress) -> None:
+    """For a run that has its outcome. The caller holds its claim."""
+    now = time.time()
+    if (run.store.lease_expires() or 0) > now:  # should this be interrupted, the watchdog takes over
+        run.store.put_lease(now)
+    run.cloud.delete_group(run.job)
+    run.cloud.remove(run.job, progress)
+    if not run.store.cleanup():
+        run.store.put_cleanup(Cleanup(now))
+
+
+def remove_if_abandoned(run: Run, progress: Progress, dry_run: bool) -> bool:
+    """For a run with no outcome and no group. Raises Busy if its launcher is still at work."""
+    with claim(run).held(waiting=None):
+        if run.cloud.has_group(run.job):
+            return False
+        if not dry_run:
+            had_nodes = bool(run.store.heartbeats())
+            message = (
+                "Its nodes were deleted by someone else." if had_nodes else "Its launcher died before any node ran."
+            )
+            run.store.decide(lambda history: Outcome(time.time(), Reason.LOST, message, billed=had_nodes))
+            remove_claimed(run, progress)
+        return True
+
+
+def purge(run: Run, others: Callable[[], list[Run]]) -> None:
+    """Deletes a removed run's results, and its code unless another run has the same."""
+    run.store.purge()
+    kept = [other.job for other in others() if other.job.id != run.job.id and not _is_purged(other)]
+    if all(job.code != run.job.code for job in kept):
+        run.store.bucket.delete(keys.code(run.job.code))
+    run.store.put_cleanup(Cleanup(time.time(), purged=True))
+
+
+def _is_purged(run: Run) -> bool:
+    cleanup = run.store.cleanup()
+    return bool(cleanup and cleanup.purged)

@@ -1,0 +1,105 @@
+"""Launching a run."""
+
+import io
+import secrets
+import time
+from pathlib import Path
+from typing import IO
+
+from trainctl.clouds.base import LaunchFailed
+from trainctl.errors import CloudError
+from trainctl.home import owner
+from trainctl.ops import teardown
+from trainctl.ops.agent_zip import agent_zip
+from trainctl.ops.prepare import Prepared
+from trainctl.plan.bind import SUFFIX_ALPHABET, SUFFIX_LENGTH, Launch, bind, run_id
+from trainctl.plan.build import Plan
+from trainctl.progress import Progress
+from trainctl.records import keys
+from trainctl.records.log import Outcome
+from trainctl.records.reasons import Reason
+from trainctl.store.run import RunStore
+from trainctl.views import launches
+from trainctl.views.runs import Run
+
+
+def launch(prepared: Prepared, archive: IO[bytes], progress: Progress) -> Run:
+    """Returns when the run needs its launcher no more: its VMs are allocated, or it has ended and is removed."""
+    plan, cloud = prepared.plan, prepared.cloud
+    new_id = run_id(plan.name, "".join(secrets.choice(SUFFIX_ALPHABET) for _ in range(SUFFIX_LENGTH)))
+    folders = (str(Path.cwd()), str(prepared.folder))
+    launches.remember(launches.Remembered(new_id, plan.name, time.time(), cloud.name, cloud.account, folders))
+    try:
+        zones = cloud.prepare(plan, progress)
+        _upload(prepared, archive, progress)
+    except BaseException:
+        launches.forget(new_id)
+        raise
+    job = bind(plan, Launch(new_id, owner(), time.time(), zones, cloud.self_delete, cloud.timings))
+    run = Run(cloud, RunStore(cloud.bucket, job.id), job)
+    with teardown.claim(run).held(lambda: None):
+        run.store.put_job(job)
+        progress.phase(f"Launching {job.id}")
+        try:
+            _upload(prepared, archive, progress)  # a purge of another run may have taken the same code away
+            _create(run, plan, progress)
+        except BaseException as error:
+            _give_up(run, error, progress)
+            if not isinstance(error, LaunchFailed):
+                raise
+    return run
+
+
+def _upload(prepared: Prepared, archive: IO[bytes], progress: Progress) -> None:
+    plan, bucket = prepared.plan, prepared.cloud.bucket
+    uploads = (("code", keys.code(plan.code), archive), ("agent", keys.agent(plan.agent), io.BytesIO(agent_zip())))
+    for what, key, file in uploads:
+        if not bucket.exists(key):
+            size = file.seek(0, io.SEEK_END)
+            file.seek(0)
+            with progress.transfer(f"Uploading the {what}", size) as advance:
+                bucket.upload(key, file, size, advance)
+
+
+def _create(run: Run, plan: Plan, progress: Progress) -> None:
+    job, cloud = run.job, run.cloud
+    # `destroy` withdraws the launch and then looks for the job, so one of us sees the other.
+    if (remembered := launches.recall(job.id)) and remembered.withdrawn:
+        raise LaunchFailed(Reason.DESTROYED, "It was destroyed while it was being launched.")
+    for zone in job.zones:
+        if run.store.replay().ending:
+            return
+        run.store.put_lease(leased_until := time.time() + job.timings.lease)
+        try:
+            cloud.create(plan, job, zone, progress, lambda: run.store.replay().ending)
+        except LaunchFailed as failure:
+            if failure.reason is not Reason.NO_CAPACITY or run.store.replay().attempts:
+                raise
+            if zone == job.zones[-1]:
+                advice = "Try again later, or with another machine or region."
+                raise LaunchFailed(failure.reason, f"{failure} Tried: {', '.join(job.zones)}. {advice}") from None
+            progress.note(f"{failure} Trying the next zone.")
+            cloud.delete_group(job)
+            cloud.remove(job, progress)
+            continue
+        if run.store.replay().outcome:  # whoever ended it may have looked for the group too early
+            cloud.delete_group(job)
+        elif time.time() > max(leased_until, run.store.lease_expires() or 0):
+            raise LaunchFailed(Reason.LOST, "The launch took so long that its watchdog may be gone. Launch again.")
+        return
+
+
+def _give_up(run: Run, error: BaseException, progress: Progress) -> None:
+    if isinstance(error, LaunchFailed):
+        reason, message = error.reason, str(error)
+    elif isinstance(error, KeyboardInterrupt):
+        reason, message = Reason.DESTROYED, "It was interrupted while it was being launched."
+    else:
+        reason, message = Reason.BOOT_FAILED, f"The launch failed. {error}"
+    try:
+        billed = bool(run.store.heartbeats())
+        run.store.decide(lambda history: Outcome(time.time(), reason, message, billed=billed))
+        teardown.remove_claimed(run, progress)
+    except CloudError as second:  # the first error is the one to report
+        also = "" if str(second) == str(error) else f" {second}"
+        progress.warn(f"Could not check that nothing is left.{also} Run 'trainctl destroy {run.job.id}' later.")

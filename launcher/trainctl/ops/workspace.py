@@ -1,0 +1,41 @@
+"""Removing a workspace."""
+
+import contextlib
+from collections.abc import Callable
+
+from trainctl.clouds.base import Cloud
+from trainctl.errors import UsageError
+from trainctl.ops import teardown
+from trainctl.records import keys
+from trainctl.spec.faults import either
+from trainctl.store.bucket import NoSuchBucket
+from trainctl.views import launches
+from trainctl.views.directory import Directory
+
+
+def destroy_workspace(cloud: Cloud, directory: Directory, purge: bool, confirm: Callable[[str], None]) -> None:
+    runs = directory.runs_in(cloud)
+    if directory.failures:
+        raise directory.failures[0]
+    if live := [run.job.id for run in runs if not run.status().outcome]:
+        raise UsageError(f"The workspace has live runs. Destroy each first: {either(live)}.")
+    if runs and not purge:
+        raise UsageError(
+            f"{cloud.bucket.url} holds the results of {len(runs)} run(s). "
+            "Download what you need, then add --purge to delete them."
+        )
+    confirm(f"Remove the workspace in {cloud.label}" + f", and the results of {len(runs)} run(s)" * bool(runs) + "?")
+    for run in runs:
+        if not run.store.cleanup():
+            teardown.destroy(run, directory.progress, "Its workspace was destroyed.")
+    # A supplied bucket may hold other things, even in these folders, so only what is plainly ours goes.
+    for run in runs:
+        cloud.bucket.delete_folder(run.store.keys.root)
+    with contextlib.suppress(NoSuchBucket):
+        for item in (item for folder in keys.UPLOADS for item in cloud.bucket.items(folder)):
+            if keys.is_upload(item.key):
+                cloud.bucket.delete(item.key)
+    cloud.workspace_destroy(directory.progress)
+    for launch in launches.all_launches():
+        if (launch.cloud, launch.account) == (cloud.name, cloud.account):
+            launches.forget(launch.id)

@@ -1,0 +1,143 @@
+"""Finding runs across accounts."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from trainctl.clouds import CLOUDS
+from trainctl.clouds.base import Cloud
+from trainctl.errors import CloudError, RecordError, UsageError
+from trainctl.home import owner
+from trainctl.plan.bind import slug
+from trainctl.progress import Progress
+from trainctl.records.status import Status
+from trainctl.spec.faults import closest, either, quoted
+from trainctl.spec.workspace import Workspace
+from trainctl.store.bucket import in_parallel
+from trainctl.store.run import run_ids
+from trainctl.views import launches
+from trainctl.views.launches import Remembered
+from trainctl.views.runs import Run, open_run
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+class NoSuchRun(UsageError):
+    pass
+
+
+class NeverRecorded(NoSuchRun):
+    """Its `up` has not come as far as recording it, or never did."""
+
+    def __init__(self, launch: Remembered) -> None:
+        super().__init__(f"{launch.id} has not been launched: its 'up' is still preparing, or stopped early.")
+        self.launch = launch
+
+
+@dataclass
+class Directory:
+    """The accounts that this machine has launched in, and those that the workspace or the environment names."""
+
+    workspace: Workspace
+    progress: Progress
+    only: str | None = None
+    """One cloud's name."""
+    failures: list[CloudError] = field(default_factory=list)
+    """What could not be read, though it should have been. The user has been warned of each."""
+
+    def cloud_of(self, launch: Remembered) -> Cloud:
+        return CLOUDS[launch.cloud](self.workspace, launch.account)
+
+    def current_cloud(self) -> Cloud:
+        """The one that was asked for, or else the one that the workspace file describes."""
+        described = [name for name in CLOUDS if name in self.workspace.model_fields_set]
+        if not self.only and len(described) > 1:
+            raise UsageError(f"The workspace file has several clouds. Add --cloud {either(described)}.")
+        return CLOUDS[self.only or (*described, "local")[0]](self.workspace)
+
+    def each_cloud(self, read: Callable[[Cloud], list[T]], ambient: bool = True) -> Iterator[T]:
+        """One unreachable account hides no other. `ambient` adds accounts that only the environment names."""
+        used = {(launch.cloud, *launch.account.values()): launch for launch in launches.all_launches()}
+        clouds = [(self.cloud_of(launch), True) for launch in used.values()]
+        for name, kind in CLOUDS.items():
+            cloud, asked_for = kind(self.workspace), name == self.only
+            wanted = cloud.configured and (ambient or not cloud.bills or name in self.workspace.model_fields_set)
+            if (asked_for or wanted) and (name, *cloud.account.values()) not in used:
+                clouds.append((cloud, asked_for or not cloud.bills))
+        for cloud, required in clouds:
+            try:
+                yield from read(cloud) if self.only in (None, cloud.name) else ()
+            except CloudError as error:
+                self.progress.warn(f"{cloud.label} is left out. {error}")
+                self.failures += [error] * required
+
+    def _each_readable(self, read: Callable[[S], T | None], items: Iterable[S]) -> list[T]:
+        """One damaged record hides no other run."""
+
+        def guarded(item: S) -> T | None:
+            try:
+                return read(item)
+            except RecordError as error:
+                self.progress.warn(str(error))
+                self.failures.append(error)
+                return None
+
+        return [found for found in in_parallel(guarded, items) if found]
+
+    def runs_in(self, cloud: Cloud, wanted: Callable[[str], bool] = lambda run_id: True) -> list[Run]:
+        return self._each_readable(lambda run_id: open_run(cloud, run_id), filter(wanted, run_ids(cloud.bucket)))
+
+    def statuses(self, everyone: bool) -> list[tuple[Run, Status]]:
+        """The newest first."""
+
+        def in_cloud(cloud: Cloud) -> list[tuple[Run, Status]]:
+            runs = (run for run in self.runs_in(cloud) if everyone or run.job.owner == owner())
+            return self._each_readable(lambda run: (run, run.status()), runs)
+
+        return sorted(self.each_cloud(in_cloud, ambient=everyone), key=lambda pair: -pair[0].job.created)
+
+    def launched_here(self) -> list[Remembered]:
+        return [launch for launch in launches.launched_here() if self.only in (None, launch.cloud)]
+
+    def open(self, launch: Remembered) -> Run:
+        if run := open_run(self.cloud_of(launch), launch.id):
+            return run
+        raise NeverRecorded(launch)
+
+    def find(self, text: str | None) -> Run:
+        """By id, by name (the caller's newest), or by a unique prefix. With no text, this folder's newest."""
+        if text is None:
+            if here := self.launched_here():
+                return self.open(here[0])
+            raise NoSuchRun("No run was launched from this folder. Name one: 'trainctl ls' lists them.")
+        remembered = [launch for launch in launches.all_launches() if self.only in (None, launch.cloud)]
+        if exact := [launch for launch in remembered if launch.id == text]:
+            return self.open(exact[0])
+        seen: list[str] = []
+
+        def may_match(run_id: str) -> bool:
+            seen.append(run_id)
+            return bool(text) and run_id.startswith((text, f"{slug(text)}-"))
+
+        runs = sorted(self.each_cloud(lambda cloud: self.runs_in(cloud, may_match)), key=lambda run: -run.job.created)
+        if by_id := [run for run in runs if run.job.id == text]:
+            return by_id[0]
+        if self.failures:  # the run that was meant may be among those that could not be read
+            raise CloudError(
+                f"Cannot tell which run {quoted(text)} is. Mend the above, or give its whole id or --cloud."
+            )
+        by_name = [run for run in runs if run.job.name == text and run.job.owner == owner()]
+        named = [launch for launch in remembered if launch.name == text and not launch.withdrawn]
+        if named and named[0].id not in seen and not (by_name and by_name[0].job.created > named[0].at):
+            raise NeverRecorded(named[0])
+        by_prefix = [run for run in runs if run.job.id.startswith(text)]
+        if by_name or len(by_prefix) == 1:
+            return (by_name or by_prefix)[0]
+        if by_prefix:
+            raise UsageError(
+                f"{quoted(text)} could be {either([run.job.id for run in by_prefix[:5]])}. Give more of the id."
+            )
+        near = closest(text, [run_id.replace("-", "_") for run_id in seen])
+        advice = f"Did you mean '{near.replace('_', '-')}'?" if near else "'trainctl ls --all' lists them."
+        raise NoSuchRun(f"There is no run {quoted(text)}. {advice}")
