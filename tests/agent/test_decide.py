@@ -1,0 +1,133 @@
+"""The lifecycle's rules, one at a time, on the pure state machine."""
+
+import functools
+
+import pytest
+
+from tests.support.jobs import job
+from trainctl.agent.decide import Append, CheckNotice, Finish, Launch, Leave, Me, Peers, PutMark, Signal, Task, World
+from trainctl.agent.decide import decide as decide_on
+from trainctl.agent.liveness import Liveness
+from trainctl.records.log import Cause, Close, End, History, Member, Outcome, Start, Stop
+from trainctl.records.nodes import Failure, Heartbeat, Mark, Phase, Verdict
+from trainctl.records.reasons import Reason
+
+NOW = 2000.0
+CRASH = Failure("vm-1", 1, 7, NOW, ("boom",))
+DONE, CLEAN, NOTICED, CRASHED = Mark(Verdict.DONE), Mark(Verdict.CLEAN), Mark(Verdict.NOTICED), Mark(Verdict.CLEAN, CRASH)
+
+
+def beat(node, vm, born=1.0, phase=Phase.READY, ready_for=1):
+    return Heartbeat(node, vm, f"10.0.0.{vm[-1]}", born, 1, phase, ready_for, 29500)
+
+
+def start(attempt=1):
+    return Start(NOW, attempt, (Member("a", "vm-0", "10.0.0.0", 1.0), Member("b", "vm-1", "10.0.0.1", 1.0)), 29500)
+
+
+def attempts(*causes):
+    for number, cause in enumerate(causes, 1):
+        yield from (start(number), End(NOW, number, cause, 1), Close(NOW, number, cause, (CRASH,)))
+
+
+def decide(*entries, me=None, peers=None, marks=(), now=NOW, **of_job):
+    history = functools.reduce(History.after, entries, History())
+    return decide_on(World(job(**of_job), history, me or Me("a"), now, peers, dict(enumerate(marks))))
+
+
+def finished(**task):
+    return Task(1, exited=True, flushed=True, **task)
+
+
+def test_a_start_needs_every_node_ready_for_this_attempt():
+    first = beat("a", "vm-0")
+    assert decide(peers=Peers((beat("b", "vm-1"), first))) == Append(start())
+    for other in (beat("b", "vm-1", phase=Phase.SETUP), beat("b", "vm-1", ready_for=0), beat("b", "vm-0", born=2)):
+        assert decide(peers=Peers((first, other))) is None
+
+
+def test_only_a_member_launches():
+    assert decide(start(), me=Me("b")) == Launch(start(), 1)
+    assert decide(start(), me=Me("late")) is None
+
+
+def test_done_needs_exit_0_the_uploads_and_a_fresh_look_at_the_metadata():
+    assert decide(start(), me=Me("a", Task(1, exited=True))) is None
+    assert decide(start(), me=Me("a", finished())) == CheckNotice(1)
+    assert decide(start(), me=Me("a", finished(), checked=1)) == PutMark(1, 0, DONE)
+    assert decide(start(), me=Me("a", finished(upload_error="full"), checked=1)).entry.reason is Reason.UPLOAD_FAILED
+
+
+def test_exit_0_after_a_notice_or_a_signal_is_no_success():
+    noticed, end = Me("a", finished(), noticed=True, checked=1), End(NOW, 1, Cause.NOTICE, 0)
+    assert decide(start(), me=noticed) == Append(end)
+    assert decide(start(), end, me=noticed) == PutMark(1, 0, NOTICED)
+    assert decide(start(), end, me=Me("a", finished(signalled=True), checked=1)) == PutMark(1, 0, CLEAN)
+    assert decide(start(), end, me=Me("a", finished(), noticed=True, marked=1)) == Leave()
+
+
+def test_success_needs_every_rank():
+    me = Me("a", finished(), marked=1)
+    assert decide(start(), me=me, marks=[DONE]) is None
+    assert decide(start(), me=me, marks=[DONE, DONE]).entry.reason is Reason.COMPLETED
+
+
+def test_losing_a_node_ends_the_attempt_unless_it_was_done():
+    me, silent = Me("b", Task(1)), Peers(silent=frozenset("a"))
+    assert decide(start(), me=me, peers=silent) == Append(End(NOW, 1, Cause.LOST, 0))
+    assert decide(start(), me=me, peers=Peers((beat("new", "vm-0", born=2),))).entry.cause is Cause.LOST
+    assert decide(start(), me=me, peers=silent, marks=[DONE]) is None
+
+
+@pytest.mark.parametrize(
+    ("marks", "silent", "cause"),
+    [([CLEAN, CRASHED], "", Cause.FAILED), ([NOTICED, CRASHED], "", Cause.NOTICE), ([CRASHED], "b", Cause.LOST)],
+)
+def test_a_failure_counts_only_if_every_node_was_healthy(marks, silent, cause):
+    log, me = (start(), End(NOW, 1, Cause.FAILED, 1)), Me("a", finished(), marked=1)
+    assert decide(*log, me=me, marks=marks, peers=Peers(silent=frozenset(silent))).entry.cause is cause
+
+
+def test_a_close_waits_for_every_rank():
+    log = (start(), End(NOW, 1, Cause.FAILED, 1))
+    assert decide(*log, me=Me("a", finished(), marked=1), marks=[CLEAN], peers=Peers()) is None
+
+
+def test_preemptions_spend_no_retry_but_a_job_that_kills_its_node_ends():
+    assert decide(*attempts(*[Cause.NOTICE] * 9, Cause.FAILED), retries=1) is None
+    assert decide(*attempts(Cause.FAILED, Cause.FAILED), retries=1).entry.reason is Reason.COMMAND_FAILED
+    assert decide(*attempts(*[Cause.LOST] * 4)) is None
+    assert decide(*attempts(*[Cause.LOST] * 5)).entry.reason is Reason.LOST
+
+
+def test_a_node_that_was_given_up_for_lost_kills_its_ranks_at_once():
+    assert decide(*attempts(Cause.LOST), me=Me("b", Task(1))) == Signal(0)
+
+
+def test_the_deadline_signals_first_and_needs_no_bucket():
+    assert decide(start(), me=Me("a", Task(1)), now=9000) == Signal(25)
+    assert decide(start(), me=Me("a", Task(1, signalled=True)), now=9000).entry.reason is Reason.TIME_LIMIT
+
+
+def test_an_incomplete_cluster_does_not_bill_for_ever():
+    assert decide(peers=Peers((beat("a", "vm-0"),), short_for=1799)) is None
+    assert decide(peers=Peers((beat("a", "vm-0"),), short_for=1801)).entry.reason is Reason.NO_CAPACITY
+
+
+def test_nothing_starts_after_a_stop_or_an_outcome():
+    ready, stop = Peers((beat("a", "vm-0"), beat("b", "vm-1"))), Stop(NOW, Reason.DESTROYED, "")
+    assert decide(stop, peers=ready) == Append(Outcome(NOW, Reason.DESTROYED, ""))
+    assert decide(start(), stop) == CheckNotice(1)
+    assert decide(start(), stop.outcome(NOW)) == Finish()
+
+
+def test_silence_is_counted_on_the_observers_clock_and_not_while_it_was_blind():
+    liveness = Liveness("me", lost_after=30)
+    liveness.observe({"a": "1", "old": "1"}, 0)
+    liveness.observe({"a": "2", "old": "1"}, 5)
+    assert (liveness.live, liveness.lost) == ({"me", "a"}, set())
+    liveness.was_blind(100)
+    liveness.observe({"a": "2", "old": "1"}, 129)
+    assert liveness.lost == set()
+    liveness.observe({"a": "2", "old": "1"}, 131)
+    assert (liveness.live, liveness.lost) == ({"me"}, {"a", "old"})

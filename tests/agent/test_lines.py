@@ -1,0 +1,25 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from trainctl.agent.lines import MAX_LINE, LineSplitter
+
+
+def split(pieces):
+    splitter = LineSplitter()
+    return [line for piece in pieces for line in splitter.feed(piece, 0)] + splitter.rest()
+
+
+@given(st.text("aé😀\r\n"), st.integers(1, 5))
+def test_lines_do_not_depend_on_how_the_pipe_cuts_them(text, size):
+    data = text.encode()
+    assert split(data[at : at + size] for at in range(0, len(data), size)) == split([data])
+
+
+def test_a_progress_bar_shows_its_latest_drawing_now_and_then():
+    splitter = LineSplitter()
+    assert splitter.feed(b"\r1%\r2%", 0) == []
+    assert splitter.feed(b"\r3%", 6) == ["3%"]
+
+
+def test_output_with_no_line_end_is_not_held_for_ever():
+    assert LineSplitter().feed(b"x" * (MAX_LINE + 1), 0) == ["x" * (MAX_LINE + 1)]

@@ -1,0 +1,50 @@
+"""The digits example, from launch to a model that is loaded again."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+from tests.support.clouds import SIMULATED, on
+from tests.support.user import REPOSITORY
+from tests.support.waiting import until
+
+
+def assert_trained(user):
+    user.run("download", "digits", "-o", "results")
+    metrics = json.loads((user.folder / "results/metrics.json").read_text())
+    assert metrics["world_size"] == 2
+    assert metrics["accuracy"] >= 0.95
+    again = subprocess.run([sys.executable, "evaluate.py", "results"], cwd=user.folder, capture_output=True, text=True)
+    assert (again.returncode, again.stdout.split()[-1]) == (0, f"{metrics['accuracy']:.4f}"), again.stderr
+
+
+def test_it_trains_on_two_local_nodes(user):
+    shutil.copytree(REPOSITORY / "stacks/digits", user.folder, dirs_exist_ok=True)
+    shown = user.run("up", "spec.yaml").out
+    assert "[node-1] rank 1 of 2" in shown
+    assert "succeeded" in shown
+    assert user.cloud.billing() == []
+    assert_trained(user)
+
+
+@on(*SIMULATED, with_workspace=False)
+def test_it_trains_in_a_new_account_and_removes_itself_after_the_launcher_was_killed(user, cloud):
+    shutil.copytree(REPOSITORY / "stacks/digits", user.folder, dirs_exist_ok=True)
+    cloud.scheduler.paused = True  # the nodes must manage without the watchdog too
+    launcher = user.start("up", "--cloud", cloud.name, "--yes", "--set", "resources.gpus=t4")
+    until(lambda: len(cloud.compute.vms) == 2 or launcher.process.poll() is not None)
+    launcher.process.kill()
+    launcher.finish(-9)
+
+    until(lambda: not cloud.billing())
+    status = user.json("status")
+    assert (status["state"], status["reason"], status["attempts"]) == ("succeeded", "completed", 1)
+    assert status["cost_usd"] > 0
+    assert any(line.startswith("rank 1 of 2") for line in user.logs("--node", "1"))
+    assert_trained(user)
+
+    cloud.scheduler.paused = False
+    until(lambda: not cloud.scheduler.timers())
+    user.run("gc")
+    assert (cloud.of_runs(), cloud.locks()) == ([], [])

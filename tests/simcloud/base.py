@@ -1,0 +1,62 @@
+"""What the simulated clouds share: an inventory, a clock that drives them, and a record of what went wrong."""
+
+import itertools
+import threading
+import time
+import traceback
+
+from tests.simcloud.events import Events
+
+
+class SimulatedCloud:
+    def __init__(self, folder, resources):
+        self.folder = folder
+        self.resources = resources
+        """By id, pairs of Pulumi's type token and the resource's state."""
+        self.events = Events()
+        self.complaints = []
+        """Requests that no real cloud would take, and the simulation's own faults. Any one fails the test."""
+        self.closed = threading.Event()
+        self.ahead = 0
+        """Seconds by which the watchdog's clock has been put forward."""
+        self._addresses = itertools.count(2)
+        self._clocks = []
+
+    def now(self):
+        return time.time() + self.ahead
+
+    def of_kind(self, kind):
+        found = self.resources.copy().items()
+        return {name: state for name, (token, state) in found if token.endswith(f":{kind}")}
+
+    def kinds(self):
+        """The inventory, in short."""
+        return sorted(token.rpartition(":")[2] for token, _ in self.resources.copy().values())
+
+    def forget(self, resource_id):
+        self.resources.pop(resource_id, None)
+
+    def next_address(self):
+        return "127.0.{}.{}".format(*divmod(256 + next(self._addresses), 256))
+
+    def guarded(self, function, *arguments):
+        try:
+            function(*arguments)
+        except Exception:
+            self.complaints.append(traceback.format_exc())
+
+    def every(self, seconds, function):
+        def loop():
+            while not self.closed.wait(seconds):
+                self.guarded(function)
+
+        self._clocks.append(threading.Thread(target=loop, daemon=True))
+        self._clocks[-1].start()
+
+    def consoles(self):
+        return "\n".join(f"--- {log.name}\n{log.read_text()[-3000:]}" for log in sorted(self.folder.glob("*.log")))
+
+    def close(self):
+        self.closed.set()
+        for clock in self._clocks:
+            clock.join()

@@ -1,0 +1,1 @@
+"""Google Cloud: one project, with Compute Engine, Cloud Storage, IAM, Scheduler and Workflows."""

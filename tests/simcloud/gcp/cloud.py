@@ -1,0 +1,214 @@
+"""The project as a whole: its endpoints, and what the stand-in provider does in it."""
+
+import copy
+import json
+from urllib.parse import unquote
+
+from tests.simcloud.base import SimulatedCloud
+from tests.simcloud.gcp import discovery, kinds, rules, scheduler
+from tests.simcloud.gcp.compute import Compute
+from tests.simcloud.gcp.iam import ROLES, USER, Iam
+from tests.simcloud.gcp.storage import Storage
+from tests.simcloud.provider import Provider
+from tests.simcloud.web import Refusal, Response, Server
+
+_BUCKET = "gcp:storage/bucket:Bucket"
+_OF_RUNS = ("InstanceGroupManager", "InstanceTemplate", "ResourcePolicy", "Job")
+_MUTABLE = {"labels", "permissions", "sourceContents", "httpTarget", "description"}
+
+
+class Gcp(SimulatedCloud):
+    name = "gcp"
+    project = "acme-ml"
+
+    def __init__(self, folder, software, snapshot=({}, {})):
+        resources, buckets = copy.deepcopy(snapshot)
+        super().__init__(folder, resources)
+        self.iam = Iam(self)
+        self.storage = Storage(self.iam, buckets)
+        self.compute = Compute(self, software)
+        self.scheduler = scheduler.Scheduler(self)
+        self._api = Server(self._answer, self.complaints)
+        self._backend = Server(self._answer_engine, self.complaints)
+        self._provider = Provider(self)
+        self.endpoints = {
+            "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE": f"{self._api.url}/compute/v1/",
+            "CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE": f"{self._api.url}/storage/v1/",
+        }
+        self.env = self.endpoints | {
+            "GOOGLE_CLOUD_PROJECT": self.project,
+            "GOOGLE_OAUTH_ACCESS_TOKEN": self.iam.token(USER),
+            "STORAGE_EMULATOR_HOST": self._backend.host,
+            "PULUMI_DEBUG_PROVIDERS": f"gcp:{self._provider.port}",
+        }
+        """A launcher's settings."""
+        self.every(0.05, self.compute.tick)
+        self.every(scheduler.TICK, self.scheduler.tick)
+
+    def snapshot(self):
+        return copy.deepcopy((self.resources, self.storage.buckets))
+
+    def billing(self):
+        """What costs money by the hour."""
+        return self.compute.billing()
+
+    def of_runs(self):
+        """All that is there for some run's sake, Pulumi's stacks included."""
+        stacks = [key for blobs in self.storage.buckets.values() for key in blobs.copy() if "/trainctl/run-" in key]
+        return [kind for kind in self.kinds() if kind in _OF_RUNS] + stacks + self.billing()
+
+    def locks(self):
+        keys = (key for blobs in self.storage.buckets.values() for key in blobs.copy())
+        return [key for key in keys if key.startswith((".pulumi/locks/", "claims/"))]
+
+    def close(self):
+        super().close()
+        for part in (self.compute, self._provider, self._api, self._backend):
+            part.close()
+
+    def require_project(self, project):
+        if project != self.project:
+            raise Refusal(403, f"The caller does not have permission on the project {project}")
+
+    def _answer(self, request):
+        if request.path.startswith(("/compute/v1/", "/storage/v1/")):
+            return self.rest(request.path.split("/")[1], request)
+        try:
+            who = self.iam.who(request)
+            with self.events.around(_line(who, request)):
+                return self.storage.xml(who, request)
+        except Refusal as refusal:
+            return self.storage.xml_error(refusal)
+
+    def _answer_engine(self, request):
+        """Google's Go client sends no token to an emulator."""
+        with self.events.around(_line("engine", request)):
+            return (self.storage.json if "/storage/v1/" in request.path else self.storage.xml)(USER, request)
+
+    def rest(self, api, request):
+        who = self.iam.who(request)
+        self.iam.require_api(api)
+        with self.events.around(_line(who, request)):
+            if request.path.startswith("/storage/v1/b/") and "/o/" in request.path:
+                return self.storage.json(who, request)
+            method, at = discovery.route(api, request)
+            answer = self.compute.answer if api == "compute" else self._other
+            return Response.json(answer(who, method, at, request))
+
+    def _other(self, who, method, at, request):
+        match method:
+            case "storage.buckets.list":
+                self.require_project(request.query["project"])
+                self.iam.require(who, method)
+                names = (name for name in self.of_kind("Bucket") if name.startswith(request.query["prefix"]))
+                return {"items": [{"name": name} for name in names]}
+            case "storage.buckets.insert":
+                self.require_project(request.query["project"])
+                self._add(who, _BUCKET, request.json() | {"project": self.project})
+            case "storage.buckets.delete":
+                self._remove(who, _BUCKET, at["bucket"])
+            case "cloudscheduler.projects.locations.jobs.delete":
+                self._remove(who, "gcp:cloudscheduler/job:Job", request.path.removeprefix("/v1/"))
+            case _:
+                raise AssertionError(f"the simulated cloud does not serve {method}")
+        return {"kind": method}
+
+    def provider_error(self, refusal):
+        return f"1 error occurred:\n\t* googleapi: Error {refusal.status}: {refusal}\n"
+
+    def must_replace(self, token, key):
+        return key not in _MUTABLE
+
+    def create(self, token, inputs):
+        with self.events.around(f"provider create {token.rpartition(':')[2]}"):
+            self.iam.require_api(kinds.KINDS[token].api)
+            self.require_project(inputs.get("project", self.project))
+            kinds.check(token, inputs)
+            return self._add(USER, token, inputs)
+
+    def read(self, token, resource_id):
+        with self.events.around(f"provider read {token.rpartition(':')[2]}"):
+            return self.resources.get(resource_id, (None, None))[1]
+
+    def update(self, token, resource_id, inputs):
+        kinds.check(token, inputs)
+        self.resources[resource_id] = (token, _outputs(token, resource_id, inputs))
+        return self.resources[resource_id][1]
+
+    def delete(self, token, resource_id):
+        with self.events.around(f"provider delete {token.rpartition(':')[2]}"):
+            if resource_id in self.resources:  # the provider takes a 404 for success
+                self._remove(USER, token, resource_id)
+
+    def _add(self, who, token, inputs):
+        kind, name = kinds.KINDS[token], token.rpartition(":")[2]
+        resource_id = kind.id.format(**inputs)
+        self.iam.require(who, kind.permission)
+        repeatable = name.endswith(("IAMMember", "ServiceIdentity"))
+        if not repeatable and (resource_id in self.resources or resource_id in self.storage.buckets):
+            raise Refusal(409, f"The resource '{resource_id}' already exists")
+        for reference in self._references(name, inputs):
+            if reference not in self.resources:
+                raise Refusal(400, f"The resource '{reference}' was not found")
+        if name in ("InstanceTemplate", "Job", "Workflow"):
+            self.iam.require(who, "iam.serviceAccounts.actAs")
+        if name == "Workflow" and not self.of_kind("ServiceIdentity"):
+            raise Refusal(400, "Workflows service agent does not exist")
+        if name == "InstanceTemplate":
+            rules.check_template(inputs)
+        if name == "InstanceGroupManager":
+            self.compute.add_group(resource_id, inputs, self.resources[inputs["versions"][0]["instanceTemplate"]][1])
+        if name == "Bucket":
+            self.storage.buckets[resource_id] = {}
+        self.resources[resource_id] = (token, _outputs(token, resource_id, inputs))
+        return resource_id, self.resources[resource_id][1]
+
+    def _references(self, name, inputs):
+        """The ids of the resources that have to exist first."""
+
+        def account(email):
+            return f"projects/{self.project}/serviceAccounts/{email.removeprefix('serviceAccount:')}"
+
+        match name:
+            case "IAMMember" | "BucketIAMMember":
+                role = None if inputs["role"] in ROLES else inputs["role"]
+                found = [account(inputs["member"]), role, inputs.get("bucket")]
+            case "InstanceTemplate":
+                subnet = inputs["networkInterfaces"][0]["subnetwork"]
+                found = [account(inputs["serviceAccount"]["email"]), subnet, inputs.get("resourcePolicies")]
+            case "InstanceGroupManager":
+                found = [inputs["versions"][0]["instanceTemplate"], *inputs.get("resourcePolicies", {}).values()]
+            case "Job":
+                found = [account(inputs["httpTarget"]["oauthToken"]["serviceAccountEmail"])]
+            case _:
+                found = [inputs.get("network"), inputs.get("serviceAccount")]
+        return list(filter(None, found))
+
+    def _remove(self, who, token, resource_id):
+        self.iam.require(who, kinds.KINDS[token].permission.replace(".create", ".delete"))
+        if resource_id not in self.resources:
+            raise Refusal(404, f"The resource '{resource_id}' was not found")
+        for other, (other_token, state) in self.resources.copy().items():
+            if token.startswith("gcp:compute/") and other_token.startswith("gcp:compute/"):  # noqa: SIM102
+                if other != resource_id and json.dumps(resource_id) in json.dumps(state):
+                    raise Refusal(400, f"The resource '{resource_id}' is already being used by '{other}'")
+        if token.endswith(":Workflow") and self.resources[resource_id][1].get("deletionProtection", True):
+            raise Refusal(400, "cannot destroy workflow without setting deletion_protection=false")
+        if token == _BUCKET:
+            if self.storage.buckets[resource_id] and not self.resources[resource_id][1].get("forceDestroy"):
+                raise Refusal(409, "The bucket you tried to delete is not empty.")
+            del self.storage.buckets[resource_id]
+        self.compute.delete_group(resource_id)
+        self.forget(resource_id)
+
+
+def _line(who, request):
+    who = who.split("-")[1] if who.startswith("trainctl-") else who
+    return f"{who} {request.method} {unquote(request.path)}"
+
+
+def _outputs(token, resource_id, inputs):
+    if token.endswith(":Account"):
+        email = resource_id.rpartition("/")[2]
+        return inputs | {"name": resource_id, "email": email, "member": f"serviceAccount:{email}"}
+    return inputs | {"name": resource_id} if token.endswith(":IAMCustomRole") else inputs

@@ -1,0 +1,53 @@
+"""Cloud Scheduler. Every job fires at each tick, whatever its schedule, and executions may overlap."""
+
+import base64
+import json
+import re
+import threading
+
+from tests.simcloud.gcp import discovery
+from tests.simcloud.gcp.workflows import Raised, Workflow
+from tests.simcloud.web import Refusal, Request
+
+TICK = 1
+
+
+class Scheduler:
+    def __init__(self, cloud):
+        self._cloud = cloud
+        self.paused = False
+        self.results = []
+        """What each execution returned or raised."""
+
+    def timers(self):
+        return list(self._cloud.of_kind("Job").values())
+
+    def tick(self):
+        for job in () if self.paused else self.timers():
+            threading.Thread(target=self._cloud.guarded, args=(self.fire, job), daemon=True).start()
+
+    def fire(self, job):
+        cloud, target = self._cloud, job["httpTarget"]
+        assert re.fullmatch(r"[\d*/,-]+( [\d*/,-]+){4}", job["schedule"])
+        assert target["uri"].startswith("https://workflowexecutions.googleapis.com/")
+        assert target["headers"]["Content-Type"] == "application/json"
+        request = Request.to(target["httpMethod"], target["uri"], body=base64.b64decode(target["body"]))
+        method, _ = discovery.route("workflowexecutions", request)
+        assert method.endswith("executions.create")
+        workflow = cloud.of_kind("Workflow").get(request.path.removeprefix("/v1/").removesuffix("/executions"))
+        try:
+            cloud.iam.require(target["oauthToken"]["serviceAccountEmail"], "workflows.executions.create")
+            if workflow is None:
+                raise Refusal(404, "There is no such workflow.")
+            self.results.append(self._program(workflow).execute(json.loads(request.json()["argument"])))
+        except (Raised, Refusal) as error:
+            self.results.append(error)
+
+    def _program(self, workflow):
+        token = self._cloud.iam.token(workflow["serviceAccount"].rpartition("/")[2])
+
+        def send(method, url, authenticated):
+            api = re.match(r"https://(\w+)\.googleapis\.com/", url)[1]
+            return self._cloud.rest(api, Request.to(method, url, {"Authorization": token} if authenticated else {}))
+
+        return Workflow(workflow["sourceContents"], send, self._cloud.now, self._cloud.closed.wait)

@@ -1,0 +1,57 @@
+"""One Compute Engine VM, with its own metadata server."""
+
+import threading
+
+from tests.simcloud.machine import Machine
+from tests.simcloud.web import Refusal, Response, Server
+
+
+class Vm:
+    def __init__(self, cloud, name, zone, template, software):
+        self.name = name
+        self.address = cloud.next_address()
+        self._cloud, self._zone, self._account = cloud, zone, template["serviceAccount"]
+        self._preempted = False
+        self._changed = threading.Condition()
+        self._metadata = Server(self._answer, cloud.complaints)
+        env = cloud.endpoints | {"GCE_METADATA_HOST": self._metadata.host}
+        root = cloud.folder / f"{name}-{self.address.replace('.', '-')}"
+        self.machine = Machine(root, template["metadata"]["user-data"], software, env, cloud.complaints)
+
+    def give_notice(self):
+        with self._changed:
+            self._preempted = True
+            self._changed.notify_all()
+
+    def delete(self, patience=0):
+        self.machine.power_off(patience)
+        self.machine.erase()
+        self._metadata.close()
+
+    def _answer(self, request):
+        if request.headers.get("metadata-flavor") != "Google":
+            raise Refusal(403, "Missing Metadata-Flavor:Google header.")
+        path = request.path.removeprefix("/computeMetadata/v1/")
+        if path == "instance/preempted":
+            return self._notice(request.query)
+        if path == "instance/service-accounts/default/token":
+            scoped = "https://www.googleapis.com/auth/cloud-platform" in self._account["scopes"]
+            token = self._cloud.iam.token(self._account["email"] if scoped else "unscoped")
+            return Response.json({"access_token": token, "expires_in": 3599, "token_type": "Bearer"})
+        values = {
+            "instance/name": self.name,
+            "instance/zone": f"projects/123456789/zones/{self._zone}",
+            "instance/network-interfaces/0/ip": self.address,
+            "project/project-id": self._cloud.project,
+        }
+        return Response(values[path].encode())
+
+    def _notice(self, query):
+        def etag():
+            return f"e{self._preempted:d}"
+
+        with self._changed:
+            if query.get("wait_for_change") == "true":
+                last = query.get("last_etag", etag())
+                self._changed.wait_for(lambda: etag() != last, int(query["timeout_sec"]))
+            return Response(str(self._preempted).upper().encode(), headers={"ETag": etag()})

@@ -1,0 +1,179 @@
+"""A VM: a folder for its root, and a tree of processes, made from cloud-init's text and nothing else.
+
+Paths of the system's folders are moved below the root, in files and commands alike. Only what needs hardware or a
+whole machine is a shim, which records its call.
+"""
+
+import base64
+import configparser
+import contextlib
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import psutil
+import yaml
+
+MARKER = "SIMCLOUD_VM"
+SHIMS = ("apt-get", "systemctl", "mount", "docker")
+SOFT_OFF = 2
+"""Seconds from SIGTERM to power-off."""
+
+_SYSTEM_PATH = re.compile(r"(?<![\w./}-])/(?=(etc|opt|var|usr/local|usr/share|usr/bin/python3)\b)")
+_KEYS = {"users", "write_files", "runcmd"}
+_FILE_KEYS = {"path", "content", "permissions", "encoding"}
+_SERVICE_KEYS = {
+    *("User", "StateDirectory", "ExecStart", "Restart", "RestartSec", "KillMode", "TimeoutStopSec", "OOMPolicy"),
+    *("TasksMax", "LimitNOFILE", "LimitMEMLOCK"),
+}
+
+
+def _only(known, given, what):
+    assert set(given) <= known, f"the simulated node does not know the {what} {set(given) - known}"
+
+
+def _script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+
+
+def kill_marked(name, value):
+    """Until none is left, since a dying process may have just started another."""
+    while True:
+        found = []
+        for pid in psutil.pids():
+            with contextlib.suppress(psutil.Error):
+                process = psutil.Process(pid)
+                if process.environ().get(name, "").startswith(value):
+                    found += [process, *process.children(recursive=True)]
+        for process in found:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        if not found:
+            return
+        time.sleep(0.01)
+
+
+class Machine:
+    def __init__(self, root, user_data, software, env, complaints):
+        """`software` is what the image has installed. `env` holds this VM's endpoints."""
+        self.root = Path(root)
+        self.console = self.root.with_suffix(".log")
+        self._software = software
+        self._users = {"root"}
+        self._services = {}
+        self._off = threading.Event()
+        self._starting = threading.Lock()
+        self._complaints = complaints
+        path = [self.root / "usr/local/bin", self.root / "shims", *software.path, self.root / "usr/bin"]
+        self._env = {
+            **software.env,
+            **env,
+            MARKER: f"{self.root}/",
+            "HOME": str(self.root / "home"),
+            "PATH": ":".join([*map(str, path), "/usr/bin", "/bin"]),
+            "GLOO_SOCKET_IFNAME": "lo",
+            "OMP_NUM_THREADS": "1",
+        }
+        self._thread = threading.Thread(target=self._live, args=(user_data,), daemon=True)
+        self._thread.start()
+
+    def calls(self):
+        """Of the shims, each as a list of words."""
+        log = self.root / "shims.log"
+        return [line.split("\t")[:-1] for line in log.read_text().split("\n")[:-1]] if log.exists() else []
+
+    def power_off(self, patience=0):
+        """With patience, services get SIGTERM first, as systemd gives it on an ACPI soft-off."""
+        with self._starting:
+            self._off.set()
+        give_up = time.monotonic() + patience
+        for process in self._services.values() if patience else ():
+            process.send_signal(signal.SIGTERM)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(max(0, give_up - time.monotonic()))
+        kill_marked(MARKER, f"{self.root}/")
+        self._thread.join()
+        for process in self._services.values():
+            process.wait()
+
+    def erase(self):
+        shutil.rmtree(self.root, ignore_errors=True)
+
+    def _live(self, user_data):
+        try:
+            self._install_system()
+            if self._software.cloud_init:
+                self._cloud_init(user_data)
+            while not self._off.wait(0.1):
+                self._supervise()
+        except Exception as error:
+            self._complaints.append(f"{self.root.name}: {error!r}")
+
+    def _moved(self, text):
+        return _SYSTEM_PATH.sub(f"{self.root}/", text)
+
+    def _install_system(self):
+        (self.root / "home").mkdir(parents=True, exist_ok=True)
+        _script(self.root / "usr/bin/python3", f'exec {shlex.quote(str(self._software.python))} "$@"')
+        _script(self.root / "shims/sudo", 'exec env "$@"')
+        log = shlex.quote(str(self.root / "shims.log"))
+        for name in SHIMS:
+            _script(self.root / "shims" / name, f"""printf '%s\\n' "$(printf '%s\\t' {name} "$@")" >> {log}""")
+
+    def _cloud_init(self, user_data):
+        assert user_data.startswith("#cloud-config\n"), "cloud-init ignores user data with another first line"
+        config = yaml.safe_load(user_data)
+        _only(_KEYS, config, "cloud-init key")
+        self._users |= {user["name"] for user in config.get("users", []) if user != "default"}
+        for file in config.get("write_files", []):
+            _only(_FILE_KEYS, file, "key of write_files")
+            path, text = self.root / file["path"].lstrip("/"), file["content"]
+            if "encoding" in file:
+                assert file["encoding"] == "b64"
+                text = base64.b64decode(text).decode()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(self._moved(text))
+            path.chmod(int(file.get("permissions", "0644"), 8))
+        for command in config.get("runcmd", []):
+            if process := self._spawn(["sh", "-c", command] if isinstance(command, str) else command):
+                process.wait()
+
+    def _spawn(self, words, **env):
+        with self._starting, self.console.open("ab") as console:
+            if self._off.is_set():
+                return None
+            return subprocess.Popen(
+                [self._moved(word) for word in words],
+                cwd=self.root,
+                env=self._env | env,
+                stdin=subprocess.DEVNULL,
+                stdout=console,
+                stderr=console,
+                start_new_session=True,
+            )
+
+    def _supervise(self):
+        started = (call[-1] for call in self.calls() if call[0] == "systemctl" and {"--now", "start"} & set(call))
+        for name in started:
+            unit = configparser.ConfigParser(interpolation=None)
+            unit.optionxform = str
+            unit.read_string((self.root / "etc/systemd/system" / name).read_text())
+            service, running = unit["Service"], self._services.get(name)
+            _only(_SERVICE_KEYS, service, "service setting")
+            assert service["User"] in self._users, f"there is no user {service['User']}"
+            if running and (running.poll() is None or service.get("Restart") != "always"):
+                continue
+            if running:  # systemd ends all that the service started before it starts it again
+                kill_marked(MARKER, f"{self.root}/")
+                self._off.wait(float(service["RestartSec"]) / 10)
+            state = self.root / "var/lib" / service["StateDirectory"]
+            state.mkdir(parents=True, exist_ok=True)
+            if process := self._spawn(shlex.split(service["ExecStart"]), STATE_DIRECTORY=str(state)):
+                self._services[name] = process

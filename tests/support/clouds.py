@@ -1,0 +1,14 @@
+"""Marks that choose what the `cloud` fixture is."""
+
+import pytest
+
+SIMULATED = ("gcp",)
+
+
+def on(*names, with_workspace=True):
+    return pytest.mark.parametrize("cloud", [(name, with_workspace) for name in names], ids=names, indirect=True)
+
+
+on_gcp = on("gcp")
+on_simulated = on(*SIMULATED)
+on_every_cloud = on("local", *SIMULATED)

@@ -1,0 +1,105 @@
+"""Someone at a terminal: a home, a project folder, and the real command in a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from tests.support.waiting import PATIENCE
+
+REPOSITORY = Path(__file__).parents[2]
+QUICK = {
+    **dict.fromkeys(["poll", "ship_logs"], "0.2s"),
+    **dict.fromkeys(["recheck", "sync_outputs", "failure_grace"], "1s"),
+    "heartbeat": "0.5s",
+    "lost_after": "15s",
+    "grace": "10s",
+    "upload_patience": "3s",
+    "boot_patience": "30s",
+    "lease": "300s",
+}
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    def json(self):
+        return json.loads(self.out)
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
+
+
+class Started:
+    """Its output goes to files, which a detached child cannot hold open against the test."""
+
+    def __init__(self, command, cwd, env, stdin):
+        self._out, self._err = (tempfile.TemporaryFile() for _ in range(2))  # noqa: SIM115
+        self.process = subprocess.Popen(
+            command, cwd=cwd, env=env, stdin=subprocess.PIPE, stdout=self._out, stderr=self._err
+        )
+        self.process.stdin.write(stdin.encode())
+        self.process.stdin.close()
+
+    def printed(self):
+        return [os.pread(file.fileno(), 2**26, 0).decode() for file in (self._out, self._err)]
+
+    def finish(self, code=0):
+        """`code` is the exit code to expect, or None for any."""
+        result = Result(self.process.wait(2 * PATIENCE), *self.printed())
+        assert code in (None, result.code), f"exit {result.code}\n{result.out}\n{result.err}"
+        return result
+
+
+class User:
+    def __init__(self, folder, env, cloud, name="alice"):
+        self.cloud = cloud
+        self.name = name
+        self.folder = folder / f"{name}-project"
+        self.home = folder / f"{name}-home"
+        self.folder.mkdir()
+        self.program = [sys.executable, "-m", "trainctl"]
+        self.env = env | cloud.env | {"TRAINCTL_HOME": str(self.home), "TRAINCTL_OWNER": name}
+        self.started = []
+        self.workspace()
+
+    def workspace(self, timings=(), **fields):
+        text = yaml.safe_dump({"timings": QUICK | dict(timings), **fields})
+        (self.folder / "trainctl.workspace.yaml").write_text(text)
+
+    def spec(self, run, files=(), nodes=1, resources=(), **fields):
+        spec = {"cloud": self.cloud.name, "resources": {"nodes": nodes, **dict(resources)}, **fields}
+        write_files(self.folder, {"spec.yaml": yaml.safe_dump(spec | {"run": textwrap.dedent(run)}), **dict(files)})
+
+    def start(self, *arguments, stdin=""):
+        self.started.append(Started([*self.program, *map(str, arguments)], self.folder, self.env, stdin))
+        return self.started[-1]
+
+    def run(self, *arguments, code=0, stdin=""):
+        return self.start(*arguments, stdin=stdin).finish(code)
+
+    def json(self, *arguments, code=0):
+        return self.run(*arguments, "--json", code=code).json()
+
+    def up(self, *arguments, code=0):
+        return self.json("up", "--yes", *arguments, code=code)
+
+    def logs(self, *arguments):
+        return [line["text"] for line in self.json("logs", *arguments)]
+
+    def download(self, *arguments):
+        """The files' contents, by name."""
+        into = Path(tempfile.mkdtemp(dir=self.folder.parent))
+        return {name: (into / name).read_bytes() for name in self.json("download", *arguments, "-o", into)["files"]}
