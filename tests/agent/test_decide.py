@@ -14,7 +14,12 @@ from trainctl.records.reasons import Reason
 
 NOW = 2000.0
 CRASH = Failure("vm-1", 1, 7, NOW, ("boom",))
-DONE, CLEAN, NOTICED, CRASHED = Mark(Verdict.DONE), Mark(Verdict.CLEAN), Mark(Verdict.NOTICED), Mark(Verdict.CLEAN, CRASH)
+DONE, CLEAN, NOTICED, CRASHED = (
+    Mark(Verdict.DONE),
+    Mark(Verdict.CLEAN),
+    Mark(Verdict.NOTICED),
+    Mark(Verdict.CLEAN, CRASH),
+)
 
 
 def beat(node, vm, born=1.0, phase=Phase.READY, ready_for=1):

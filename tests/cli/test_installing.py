@@ -18,7 +18,10 @@ def run(*command, cwd=None):
 def test_an_installed_copy_runs_the_example(user, software, tmp_path, source):
     litter = shutil.ignore_patterns(".venv", ".tools", ".git", "__pycache__", ".*_cache", "tests", "demo-results")
     checkout = shutil.copytree(REPOSITORY, tmp_path / "checkout", ignore=litter)
-    pip, offline = [sys.executable, "-m", "pip"], ["--quiet", "--no-index", "--find-links", REPOSITORY / ".tools/wheels"]
+    pip, offline = (
+        [sys.executable, "-m", "pip"],
+        ["--quiet", "--no-index", "--find-links", REPOSITORY / ".tools/wheels"],
+    )
     if source == "wheel":
         run(*pip, "wheel", *offline, "--no-deps", "--wheel-dir", tmp_path, checkout)
         requirement = next(tmp_path.glob("trainctl-*.whl"))

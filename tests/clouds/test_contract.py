@@ -8,7 +8,7 @@ from tests.support.waiting import until
 
 pytestmark = on_every_cloud
 
-AWKWARD = "it's \"q\" $(touch pwned) `id` {{ 7*7 }} ${x} %{y} %h 100%\nsecond line \\n é"
+AWKWARD = 'it\'s "q" $(touch pwned) `id` {{ 7*7 }} ${x} %{y} %h 100%\nsecond line \\n é'
 
 
 def assert_nothing_left(cloud):

@@ -49,7 +49,8 @@ def test_a_failed_upload_is_no_success_and_hides_no_failure(user, exit_code, rea
 
 
 def test_retries_start_the_command_again_and_keep_setup(user):
-    user.spec("cat count; [ $TRAINCTL_ATTEMPT = 3 ]", nodes=2, setup="echo set up >> count", limits={"retries": 2})
+    script = "[ $NODE_RANK = 1 ] || { cat count; [ $TRAINCTL_ATTEMPT = 3 ]; }"
+    user.spec(script, nodes=2, setup="echo set up >> count", limits={"retries": 2})
     status = user.up()
     assert (status["state"], status["attempts"], status["preemptions"]) == ("succeeded", 3, 0)
     assert user.logs("--node", 0) == ["set up"] * 3
@@ -81,7 +82,7 @@ def test_the_time_limit_holds_against_a_job_that_ignores_sigterm_and_during_setu
 
 def test_launcher_torchrun_runs_each_process_and_reports_the_workers_own_exit_code(user):
     script = """
-        import os, sys, torch, torch.distributed as dist
+        import os, time, torch, torch.distributed as dist
         dist.init_process_group("gloo")
         dist.all_reduce(total := torch.tensor(dist.get_rank() + 1))
         print(f"sum {total.item()}")
@@ -89,6 +90,7 @@ def test_launcher_torchrun_runs_each_process_and_reports_the_workers_own_exit_co
         if dist.get_rank() == 3:
             print("the real cause")
             os._exit(75)
+        time.sleep(1000)
     """
     user.spec("python sum.py", {"sum.py": script}, nodes=2, resources={"processes": 2}, launcher="torchrun")
     status = user.up(code=1)

@@ -135,4 +135,6 @@ def ranks(family: set[psutil.Process]) -> list[psutil.Process]:
 
     workers = outermost(process for process in parents if processes.variable(process, "LOCAL_RANK"))
     wrappers = shells & {parents[process] for process in workers}
-    return [process for process in workers if process.pid not in wrappers] or outermost(parents)
+    chosen = [process for process in workers if process.pid not in wrappers] or outermost(parents)
+    # Shells first: one whose child has already died of the signal may exit before its own trap can run.
+    return sorted(chosen, key=lambda process: (process.pid not in shells, parents[process] in shells))

@@ -85,7 +85,11 @@ KINDS = {
         "iam", "Binding", "b/{bucket}/{role}/{member}", "storage.buckets.setIamPolicy", _binding
     ),
     "gcp:projects/iAMMember:IAMMember": Kind(
-        "cloudresourcemanager", "Binding", "{project}/{role}/{member}", "resourcemanager.projects.setIamPolicy", _binding
+        "cloudresourcemanager",
+        "Binding",
+        "{project}/{role}/{member}",
+        "resourcemanager.projects.setIamPolicy",
+        _binding,
     ),
     "gcp:projects/iAMCustomRole:IAMCustomRole": Kind(
         "iam",
