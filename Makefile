@@ -39,7 +39,7 @@ tools: .venv/installed .tools/wheels/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[gcp,examples,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[gcp,azure,examples,dev]'
 	touch $@
 
 # Tests have no network, so simulated nodes and the installation tests take their packages from here.

@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import os
 import runpy
 import shutil
@@ -9,14 +10,15 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.simcloud import software as images
+from tests.simcloud.azure.azurite import Azurite
+from tests.simcloud.azure.cloud import Azure
 from tests.simcloud.gcp.cloud import Gcp
 from tests.support.local import Local
 from tests.support.network import STARTUP, Guard
-from tests.support.user import REPOSITORY, Result, User
+from tests.support.user import REPOSITORY, TOOLS, Result, User
 from trainctl.cli.main import main
 
-WHEELS = REPOSITORY / ".tools/wheels"
-SIMULATED = {"gcp": Gcp}
+WHEELS = TOOLS / "wheels"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -47,6 +49,7 @@ def environment(guard, tmp_path_factory):
         "PYTHONPATH": str(STARTUP.parent),
         "CUDA_VISIBLE_DEVICES": "",
         "NO_GCE_CHECK": "true",
+        "AZURE_TOKEN_CREDENTIALS": "dev",
         "GIT_CONFIG_NOSYSTEM": "1",
         "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
         **{name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")},
@@ -72,6 +75,12 @@ def software(guard, environment, tmp_path_factory):
     return images.install(tmp_path_factory.mktemp("image"), WHEELS, STARTUP, guard.env)
 
 
+@pytest.fixture(scope="session")
+def azurite(environment):
+    with contextlib.closing(Azurite(TOOLS / "azurite/node_modules/.bin/azurite-blob", environment)) as started:
+        yield started
+
+
 @contextlib.contextmanager
 def _judged(cloud):
     try:
@@ -84,7 +93,7 @@ def _judged(cloud):
 
 @pytest.fixture(scope="session")
 def snapshots():
-    """Of each simulated cloud just after `workspace up`, so that few tests have to wait for that."""
+    """Of each simulated cloud with its workspace and the default image, so that few tests have to wait for that."""
     return {}
 
 
@@ -93,13 +102,15 @@ def make_cloud(request, tmp_path, environment, snapshots):
     def make(name, with_workspace=True):
         if name == "local":
             return clouds.enter_context(_judged(Local(tmp_path)))
-        kind, software = SIMULATED[name], request.getfixturevalue("software")
         (folder := tmp_path / name).mkdir()
+        kind, *needs = {"gcp": (Gcp, "software"), "azure": (Azure, "software", "azurite")}[name]
+        start = functools.partial(kind, folder, *map(request.getfixturevalue, needs))
         if with_workspace and name in snapshots:
-            return clouds.enter_context(_judged(kind(folder, software, snapshots[name])))
-        cloud = clouds.enter_context(_judged(kind(folder, software)))
+            return clouds.enter_context(_judged(start(snapshots[name])))
+        cloud = clouds.enter_context(_judged(start()))
         if with_workspace:
-            User(folder, environment, cloud, "admin").run("workspace", "up", "--cloud", name, "--yes")
+            (admin := User(folder, environment, cloud, "admin")).spec("true")
+            admin.run("image", "bake", "--yes")
             snapshots[name] = cloud.snapshot()
             cloud.events.lines.clear()
         return cloud

@@ -1,5 +1,6 @@
-"""What a node boots from: cloud-init, the systemd unit and the bootstrap."""
+"""What a machine boots from: the image's recipe, cloud-init, the systemd units and the first code to run."""
 
-from trainctl_images.cloud_init import NodeConfig, render_cloud_init
+from trainctl_images.cloud_init import BuilderConfig, NodeConfig, render_builder_cloud_init, render_cloud_init
+from trainctl_images.recipe import Recipe
 
-__all__ = ["NodeConfig", "render_cloud_init"]
+__all__ = ["BuilderConfig", "NodeConfig", "Recipe", "render_builder_cloud_init", "render_cloud_init"]

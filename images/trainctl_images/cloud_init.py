@@ -1,11 +1,11 @@
-"""Renders a node's cloud-init. None of a user's text is in it: the agent reads that from the bucket."""
+"""Renders cloud-init. The recipe is the only text of a user's in it: the agent reads the rest from the bucket."""
 
 import dataclasses
 import json
 from dataclasses import dataclass
-from importlib import resources
 
-import jinja2
+from trainctl_images.recipe import PYTHON_TOOLS, SCRIPT, Recipe
+from trainctl_images.templating import packaged, render
 
 
 @dataclass(frozen=True)
@@ -14,21 +14,46 @@ class NodeConfig:
 
     cloud: str
     bucket: str
+    """On Azure, ACCOUNT/CONTAINER."""
     run: str
     group: str
+    """What the node deletes at the end: an instance group's name, or a resource group's id."""
     agent_key: str
     agent_sha256: str
     lease_key: str
     boot_failures_key: str
     patience: float
     """For how many seconds refusals are retried. A new grant takes minutes to work."""
+    secret: str | None = None
+    """Where the run's secrets are: a secret's name, after VAULT/ on Azure."""
+    identity: str | None = None
+    """On Azure, the id of the VM's managed identity."""
 
 
-def render_cloud_init(config: NodeConfig) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__), undefined=jinja2.StrictUndefined, keep_trailing_newline=True
-    )
-    return templates.get_template("cloud-init.yaml.j2").render(
-        config=json.dumps({"format": 1, **dataclasses.asdict(config)}, indent=2),
-        bootstrap=resources.files(__package__).joinpath("bootstrap.py").read_text("utf-8"),
-    )
+@dataclass(frozen=True)
+class BuilderConfig:
+    cloud: str
+    bucket: str
+    report_key: str
+    patience: float
+    identity: str | None = None
+
+
+def render_cloud_init(config: NodeConfig, first_boot: Recipe | None = None) -> str:
+    """`first_boot` is a recipe that the image was not baked with."""
+    fields = dataclasses.asdict(config) | {"tools": PYTHON_TOOLS}
+    return _render("node", "trainctl-agent.service", "enable, --now", fields, first_boot)
+
+
+def render_builder_cloud_init(config: BuilderConfig, recipe: Recipe) -> str:
+    return _render("builder", "trainctl-builder.service", "start", dataclasses.asdict(config), recipe)
+
+
+def _render(program: str, unit: str, verb: str, config: dict[str, object], recipe: Recipe | None) -> str:
+    files = {
+        "/etc/trainctl/config.json": json.dumps({"format": 1, **config, "recipe": recipe and SCRIPT}, indent=2) + "\n",
+        f"/etc/systemd/system/{unit}": packaged(f"templates/{unit}"),
+        **(recipe.files if recipe else {}),
+        **{f"/opt/trainctl/boot/{name}.py": packaged(f"boot/{name}.py") for name in ("__init__", "bucket", program)},
+    }
+    return render("cloud-init.yaml.j2", files=files, unit=unit, verb=verb)

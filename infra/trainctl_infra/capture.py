@@ -2,11 +2,14 @@
 
 import asyncio
 import contextvars
+import dataclasses
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pulumi
+from pulumi.runtime.mocks import MockMonitor
+from pulumi.runtime.rpc import unwrap_rpc_secret
 
 from trainctl_infra.graph import Resource
 
@@ -14,7 +17,7 @@ KnownOutputs = Callable[[str, dict[str, Any]], dict[str, Any]]
 """From a type token and inputs to the id and other outputs that the resource will have."""
 
 
-class _Recorder(pulumi.runtime.Mocks):
+class _Mocks(pulumi.runtime.Mocks):
     def __init__(self, known_outputs: KnownOutputs) -> None:
         self._known_outputs = known_outputs
         self.resources: list[Resource] = []
@@ -23,23 +26,39 @@ class _Recorder(pulumi.runtime.Mocks):
         if not args.custom:
             return None, {}
         inputs = _plain(args.inputs)
-        self.resources.append(Resource(args.typ, args.name, inputs))
         outputs = self._known_outputs(args.typ, inputs)
-        return outputs["id"], inputs | outputs
+        self.resources.append(Resource(args.typ, args.name, inputs, outputs))
+        return outputs["id"], outputs | {name: inputs[name] for name in inputs.keys() & {"name"} - outputs.keys()}
 
     def call(self, args: pulumi.runtime.MockCallArgs) -> tuple[dict[str, Any], None]:
         raise RuntimeError(f"{args.token} needs an account, so a program that calls it cannot be captured.")
 
 
+class _Monitor(MockMonitor):
+    """Mocks are not told what a resource depends on."""
+
+    def __init__(self, mocks: _Mocks) -> None:
+        super().__init__(mocks)
+        self.needs: dict[str, dict[str, tuple[str, ...]]] = {}
+
+    def RegisterResource(self, request: Any) -> Any:
+        urns = {"": request.dependencies} | {name: on.urns for name, on in request.propertyDependencies.items()}
+        self.needs[f"{request.type}::{request.name}"] = {
+            name: tuple(sorted(urn.split("::", 2)[2].rpartition("$")[2] for urn in found))
+            for name, found in urns.items()
+        }
+        return super().RegisterResource(request)  # type: ignore[no-untyped-call]
+
+
 def capture(program: Callable[[], object], known_outputs: KnownOutputs) -> list[Resource]:
     """The resources, sorted by type and name."""
-    recorder = _Recorder(known_outputs)
+    monitor = _Monitor(mocks := _Mocks(known_outputs))
 
     def run() -> None:
         loop = asyncio.new_event_loop()
         asyncio.set_event_loop(loop)
         try:
-            pulumi.runtime.set_mocks(recorder, project="trainctl", stack="preview", preview=False)
+            pulumi.runtime.set_mocks(mocks, project="trainctl", stack="preview", preview=False, monitor=monitor)
             pulumi.runtime.test(lambda: program() and None)()  # type: ignore[no-untyped-call]
         finally:
             loop.close()
@@ -47,11 +66,15 @@ def capture(program: Callable[[], object], known_outputs: KnownOutputs) -> list[
     # Pulumi keeps its settings in context variables and on the thread's loop. Neither may outlive this call.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(contextvars.Context().run, run).result()
-    return sorted(recorder.resources, key=lambda resource: (resource.type, resource.name))
+    resources = (dataclasses.replace(found, needs=monitor.needs[found.key]) for found in mocks.resources)
+    return sorted(resources, key=lambda resource: (resource.type, resource.name))
 
 
 def _plain(value: Any) -> Any:
     """Sorted keys, and integers where the wire format made floats of them."""
+    value = unwrap_rpc_secret(value)
+    if isinstance(value, pulumi.FileAsset | pulumi.StringAsset):
+        return vars(value)
     if isinstance(value, dict):
         return {key: _plain(value[key]) for key in sorted(value)}
     if isinstance(value, list):

@@ -1,6 +1,6 @@
 """A captured resource graph, and the grants in it. Importing this needs no Pulumi."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -10,6 +10,28 @@ class Resource:
     """Pulumi's type token."""
     name: str
     inputs: dict[str, Any]
+    outputs: dict[str, Any] = field(default_factory=dict)
+    """Those that other resources may refer to."""
+    needs: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each input, the keys of the resources that it was made from. Under "" are all that must exist first."""
+
+    @property
+    def kind(self) -> str:
+        return self.type.rpartition(":")[2]
+
+    @property
+    def key(self) -> str:
+        return f"{self.type}::{self.name}"
+
+
+@dataclass(frozen=True)
+class File:
+    """An object for the bucket: text, or a file on disk."""
+
+    name: str
+    key: str
+    text: str | None = None
+    path: str | None = None
 
 
 @dataclass(frozen=True)

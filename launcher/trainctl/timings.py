@@ -29,6 +29,8 @@ class Timings:
     """The watchdog reads an expired lease again after this long, and only then deletes."""
     overdue: float = 900
     """The watchdog deletes a group this long after its deadline, whatever the lease says."""
+    bake: float = 7200
+    """How long a recipe may run. The cloud deletes the VM that runs it after half as long again."""
 
 
 LOCAL_TIMINGS = Timings(

@@ -36,7 +36,10 @@ def test_an_installed_copy_runs_the_example(user, software, tmp_path, source):
     shutil.rmtree(checkout)
 
     user.program = [tmp_path / "venv/bin/trainctl"]
-    user.env["PATH"] = f"{software.path[0]}:/usr/bin:/bin"
+    # The job's Python has PyTorch. A folder named in a .pth file has its own ignored, and so lacks the checkout.
+    venv.create(job := tmp_path / "job", symlinks=True)
+    run(*pip, "--python", job / "bin/python", "install", "--quiet", *software.folder.glob("index/torch-*"))
+    user.env["PATH"] = f"{job}/bin:/usr/bin:/bin"
     assert user.up("--set", "run=torchrun train.py --epochs 1")["state"] == "succeeded"
     assert "model.pt" in user.download()
     assert "pip install '.[gcp]'" in user.run("preview", "--cloud", "gcp", code=3).err

@@ -12,7 +12,7 @@ MOST_CHANGES = 160
 
 DURING_UP = [
     "done user PUT .*/job.json",
-    "done engine POST /upload/",  # the first thing that it writes is its lock
+    "done engine (POST /upload/|PUT .*/locks/)",  # the first thing that it writes is its lock
     "provider create (InstanceGroupManager|VirtualMachineScaleSet)",
     "done provider create (InstanceTemplate|ResourceGroup)",
     "done provider create (InstanceGroupManager|VirtualMachineScaleSet)",
@@ -50,7 +50,7 @@ def idle(user, cloud):
     cloud.scheduler.paused = True
     cloud.compute.software = dataclasses.replace(cloud.compute.software, cloud_init=False)
     user.workspace({"lost_after": "3s"})
-    user.spec("sleep 1000", nodes=2, resources={"gpus": "a100-80gb"})
+    user.spec("sleep 1000", nodes=2, resources={"gpus": "a100-80gb"}, boot_image={"bake": False})
 
 
 @on_simulated

@@ -1,6 +1,7 @@
 """What the simulated clouds share: an inventory, a clock that drives them, and a record of what went wrong."""
 
 import itertools
+import re
 import threading
 import time
 import traceback
@@ -9,8 +10,12 @@ from tests.simcloud.events import Events
 
 
 class SimulatedCloud:
-    def __init__(self, folder, resources):
+    def __init__(self, folder, resources, baked):
         self.folder = folder
+        self.baked = baked
+        """The images that were captured here, by id."""
+        self.secrets = {}
+        """The values that can still be read or recovered, by name."""
         self.resources = resources
         """By id, pairs of Pulumi's type token and the resource's state."""
         self.events = Events()
@@ -32,6 +37,18 @@ class SimulatedCloud:
     def kinds(self):
         """The inventory, in short."""
         return sorted(token.rpartition(":")[2] for token, _ in self.resources.copy().values())
+
+    def billing(self):
+        """What costs money by the hour."""
+        return self.compute.billing()
+
+    def of_runs(self):
+        """All that is there for some run's or some bake's sake, Pulumi's stacks included."""
+        stacks = [key for _, key in self.keys() if re.search("/trainctl/(run|builder)-|^bakes/", key)]
+        return self._of_runs() + stacks + self.billing() + list(self.secrets)
+
+    def locks(self):
+        return [key for _, key in self.keys() if key.startswith((".pulumi/locks/", "claims/"))]
 
     def forget(self, resource_id):
         self.resources.pop(resource_id, None)

@@ -47,11 +47,11 @@ class Events:
 
     @contextlib.contextmanager
     def around(self, line):
-        self._emit(line)
+        self.note(line)
         yield
-        self._emit(f"done {line}")
+        self.note(f"done {line}")
 
-    def _emit(self, line):
+    def note(self, line):
         due = []
         with self._lock:
             self.lines.append(line)

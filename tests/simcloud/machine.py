@@ -7,20 +7,36 @@ whole machine is a shim, which records its call.
 import base64
 import configparser
 import contextlib
+import os
 import re
 import shlex
 import shutil
 import signal
 import subprocess
+import tempfile
 import threading
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 import yaml
 
 MARKER = "SIMCLOUD_VM"
-SHIMS = ("apt-get", "systemctl", "mount", "docker")
+SHIMS = {
+    **dict.fromkeys(
+        ["systemctl", "mount", "docker", "modprobe", "rmmod", "chown", "cloud-init", "waagent", "sync"], ""
+    ),
+    "apt-get": """
+        for word; do case $word in
+            no-such-*) echo "E: Unable to locate package $word"; exit 100 ;;
+            nvidia-driver-*) echo "$word" | sed 's/[^0-9]//g; s/$/.95.05/' > /var/driver ;;
+        esac; done""",
+    "modinfo": "cat /var/driver",
+    "nvidia-smi": """
+        [ -e /var/driver ] || { echo "NVIDIA-SMI has failed: it could not communicate with the driver."; exit 9; }
+        yes 'NVIDIA GPU, 0' | head -n "$SIMCLOUD_GPUS" """,
+}
 SOFT_OFF = 2
 """Seconds from SIGTERM to power-off."""
 
@@ -28,7 +44,17 @@ _SYSTEM_PATH = re.compile(r"(?<![\w./}-])/(?=(etc|opt|var|usr/local|usr/share|us
 _KEYS = {"users", "write_files", "runcmd"}
 _FILE_KEYS = {"path", "content", "permissions", "encoding"}
 _SERVICE_KEYS = {
-    *("User", "StateDirectory", "ExecStart", "Restart", "RestartSec", "KillMode", "TimeoutStopSec", "OOMPolicy"),
+    *(
+        "User",
+        "StateDirectory",
+        "WorkingDirectory",
+        "ExecStart",
+        "Restart",
+        "RestartSec",
+        "KillMode",
+        "TimeoutStopSec",
+        "OOMPolicy",
+    ),
     *("TasksMax", "LimitNOFILE", "LimitMEMLOCK"),
 }
 
@@ -60,9 +86,33 @@ def kill_marked(name, value):
         time.sleep(0.01)
 
 
+@dataclass(frozen=True)
+class Image:
+    size_gb: int
+    driver: str | None = None
+    folder: Path | None = None
+    family: str | None = None
+
+
+def _copy_disk(source, target):
+    """Programs name the root that they were installed under, so that changes too."""
+
+    def copy(old, new):
+        if re.search("/site-packages/|/opt/trainctl/agent/", old):
+            return os.link(old, new)
+        Path(new).write_bytes(Path(old).read_bytes().replace(bytes(source), bytes(target)))
+        return shutil.copymode(old, new)
+
+    for name in ("etc", "opt", "var", "usr/local"):
+        if (source / name).exists():
+            shutil.copytree(source / name, target / name, symlinks=True, copy_function=copy)
+
+
 class Machine:
-    def __init__(self, root, user_data, software, env, complaints):
-        """`software` is what the image has installed. `env` holds this VM's endpoints."""
+    def __init__(self, root, user_data, software, env, complaints, image, gpus):
+        """`software` is what every image has installed. `env` holds this VM's endpoints."""
+        self.image = image
+        self._units = {}
         self.root = Path(root)
         self.console = self.root.with_suffix(".log")
         self._software = software
@@ -71,7 +121,7 @@ class Machine:
         self._off = threading.Event()
         self._starting = threading.Lock()
         self._complaints = complaints
-        path = [self.root / "usr/local/bin", self.root / "shims", *software.path, self.root / "usr/bin"]
+        path = [self.root / "usr/local/bin", self.root / "shims", self.root / "usr/bin"]
         self._env = {
             **software.env,
             **env,
@@ -79,6 +129,7 @@ class Machine:
             "HOME": str(self.root / "home"),
             "PATH": ":".join([*map(str, path), "/usr/bin", "/bin"]),
             "GLOO_SOCKET_IFNAME": "lo",
+            "SIMCLOUD_GPUS": str(gpus - software.missing_gpus),
             "OMP_NUM_THREADS": "1",
         }
         self._thread = threading.Thread(target=self._live, args=(user_data,), daemon=True)
@@ -103,6 +154,13 @@ class Machine:
         for process in self._services.values():
             process.wait()
 
+    def capture(self, size_gb):
+        """An image of the disk, which outlives this test."""
+        assert ["cloud-init", "clean"] in [call[:2] for call in self.calls()], "cloud-init would not run again"
+        folder = Path(tempfile.mkdtemp(dir=self._software.folder))
+        _copy_disk(self.root, folder)
+        return Image(size_gb, folder=folder)
+
     def erase(self):
         shutil.rmtree(self.root, ignore_errors=True)
 
@@ -121,11 +179,17 @@ class Machine:
 
     def _install_system(self):
         (self.root / "home").mkdir(parents=True, exist_ok=True)
+        if self.image.folder:
+            _copy_disk(self.image.folder, self.root)
+        (self.root / "var").mkdir(exist_ok=True)
+        if self.image.driver:
+            (self.root / "var/driver").write_text(self.image.driver)
         _script(self.root / "usr/bin/python3", f'exec {shlex.quote(str(self._software.python))} "$@"')
         _script(self.root / "shims/sudo", 'exec env "$@"')
         log = shlex.quote(str(self.root / "shims.log"))
-        for name in SHIMS:
-            _script(self.root / "shims" / name, f"""printf '%s\\n' "$(printf '%s\\t' {name} "$@")" >> {log}""")
+        for name, effect in SHIMS.items():
+            record = f"""printf '%s\\n' "$(printf '%s\\t' {name} "$@")" >> {log}"""
+            _script(self.root / "shims" / name, f"{record}\n{self._moved(effect)}")
 
     def _cloud_init(self, user_data):
         assert user_data.startswith("#cloud-config\n"), "cloud-init ignores user data with another first line"
@@ -145,13 +209,13 @@ class Machine:
             if process := self._spawn(["sh", "-c", command] if isinstance(command, str) else command):
                 process.wait()
 
-    def _spawn(self, words, **env):
+    def _spawn(self, words, cwd=None, **env):
         with self._starting, self.console.open("ab") as console:
             if self._off.is_set():
                 return None
             return subprocess.Popen(
                 [self._moved(word) for word in words],
-                cwd=self.root,
+                cwd=cwd or self.root,
                 env=self._env | env,
                 stdin=subprocess.DEVNULL,
                 stdout=console,
@@ -160,20 +224,25 @@ class Machine:
             )
 
     def _supervise(self):
-        started = (call[-1] for call in self.calls() if call[0] == "systemctl" and {"--now", "start"} & set(call))
-        for name in started:
-            unit = configparser.ConfigParser(interpolation=None)
-            unit.optionxform = str
-            unit.read_string((self.root / "etc/systemd/system" / name).read_text())
-            service, running = unit["Service"], self._services.get(name)
-            _only(_SERVICE_KEYS, service, "service setting")
-            assert service["User"] in self._users, f"there is no user {service['User']}"
+        starts = (call for call in self.calls() if call[0] == "systemctl" and call[1] != "mask")
+        for name in (call[-1] for call in starts if {"--now", "start"} & set(call)):
+            service, running = self._unit(name), self._services.get(name)
             if running and (running.poll() is None or service.get("Restart") != "always"):
                 continue
             if running:  # systemd ends all that the service started before it starts it again
                 kill_marked(MARKER, f"{self.root}/")
                 self._off.wait(float(service["RestartSec"]) / 10)
-            state = self.root / "var/lib" / service["StateDirectory"]
-            state.mkdir(parents=True, exist_ok=True)
-            if process := self._spawn(shlex.split(service["ExecStart"]), STATE_DIRECTORY=str(state)):
+            (state := self.root / "var/lib" / service.get("StateDirectory", "")).mkdir(parents=True, exist_ok=True)
+            words, cwd = shlex.split(service["ExecStart"]), service.get("WorkingDirectory")
+            if process := self._spawn(words, cwd, STATE_DIRECTORY=str(state)):
                 self._services[name] = process
+
+    def _unit(self, name):
+        if name not in self._units:
+            unit = configparser.ConfigParser(interpolation=None)
+            unit.optionxform = str
+            unit.read_string((self.root / "etc/systemd/system" / name).read_text())
+            self._units[name] = service = unit["Service"]
+            _only(_SERVICE_KEYS, service, "service setting")
+            assert service["User"] in self._users, f"there is no user {service['User']}"
+        return self._units[name]

@@ -3,6 +3,7 @@
 import functools
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 from google.protobuf import empty_pb2, json_format, struct_pb2
@@ -19,6 +20,10 @@ def _plain(value):
     if isinstance(value, list):
         return [_plain(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def asset_bytes(asset):
+    return asset["text"].encode() if "text" in asset else Path(asset["path"]).read_bytes()
 
 
 def _struct(fields):

@@ -1,38 +1,54 @@
-"""What a boot image has installed. Neither of its Pythons can see trainctl."""
+"""What every boot image has installed, and the package index that a VM can reach. Neither has trainctl."""
 
 import importlib.util
 import shutil
 import sysconfig
 import venv
-from dataclasses import dataclass, field
+import zipfile
+from dataclasses import dataclass
 from pathlib import Path
+
+from tests.simcloud.machine import Machine
 
 
 @dataclass(frozen=True)
 class Software:
+    folder: Path
     python: Path
     """/usr/bin/python3. It has pip and nothing else, so the agent gets only what its lock file names."""
-    path: tuple = ()
-    env: dict = field(default_factory=dict)
+    env: dict
     cloud_init: bool = True
+    missing_gpus: int = 0
+    machine: type = Machine
 
 
-def _environment(folder, startup):
-    venv.create(folder, symlinks=True)
-    packages = next(folder.glob("lib/python*/site-packages"))
-    shutil.copy(startup, packages / "sitecustomize.py")
-    return packages
+def write_wheel(folder, name, version, files, scripts=""):
+    info = f"{name}-{version}.dist-info"
+    files = files | {
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/entry_points.txt": f"[console_scripts]\n{scripts}\n",
+        f"{info}/RECORD": "",
+    }
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+        for path, text in files.items():
+            wheel.writestr(path, text)
 
 
 def install(folder, wheels, startup, env):
-    """An image with PyTorch in a second environment, as the vendors' images have. Every Python runs `startup`."""
-    bare = _environment(folder / "system", startup)
-    (bare / "pip").symlink_to(Path(importlib.util.find_spec("pip").origin).parent)
-    # A folder named in a .pth file has its own .pth files ignored, and the checkout is installed through one.
-    (_environment(folder / "pytorch", startup) / "pytorch.pth").write_text(sysconfig.get_path("purelib"))
-    tools = folder / "pytorch/bin"
-    for name, module in (("pip", "pip"), ("torchrun", "torch.distributed.run")):
-        (tools / name).write_text(f'#!/bin/sh\nexec "{tools}/python" -m {module} "$@"\n')
-        (tools / name).chmod(0o755)
-    index = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels), "PIP_CONFIG_FILE": "/dev/null"}
-    return Software(folder / "system/bin/python", (tools,), {**env, **index, "PIP_DISABLE_PIP_VERSION_CHECK": "1"})
+    """Every Python runs `startup` first."""
+    venv.create(folder / "system", symlinks=True)
+    packages = next(folder.glob("system/lib/python*/site-packages"))
+    shutil.copy(startup, packages / "sitecustomize.py")
+    (packages / "pip").symlink_to(Path(importlib.util.find_spec("pip").origin).parent)
+
+    # No image has PyTorch until a recipe installs it. The index's wheel is a pointer to the tests' own packages, which
+    # saves a gigabyte for each image. Their own .pth files are then ignored, and the checkout is installed by one.
+    (index := folder / "index").mkdir()
+    pointer = {"torch.pth": sysconfig.get_path("purelib")}
+    write_wheel(index, "torch", "2.13.0", pointer, "torchrun = torch.distributed.run:main")
+    write_wheel(index, "greeting", "1.0", {"greeting.py": "TEXT = 'from the image'"})
+    pip = {"NO_INDEX": "1", "FIND_LINKS": f"{wheels} {index}", "CONFIG_FILE": "/dev/null"}
+    pip["DISABLE_PIP_VERSION_CHECK"] = "1"
+    env = env | {f"PIP_{name}": value for name, value in pip.items()} | {"PYTHONPATH": str(startup.parent)}
+    return Software(folder, folder / "system/bin/python", env)

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from tests.simcloud.azure.access import USER
 from tests.support.clouds import SIMULATED, on
 from trainctl.errors import StorageError
 from trainctl.records import keys
@@ -27,8 +28,12 @@ def bucket(cloud, tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     if cloud.name == "local":
         return Bucket.folder(tmp_path / "bucket")
-    cloud.storage.buckets["test"] = {}
-    return Bucket.gcs("test", lambda: cloud.env["GOOGLE_OAUTH_ACCESS_TOKEN"])
+    if cloud.name == "gcp":
+        cloud.storage.buckets["test"] = {}
+        return Bucket.gcs("test", lambda: cloud.env["GOOGLE_OAUTH_ACCESS_TOKEN"])
+    return Bucket.azure(
+        cloud.supply_bucket("acme", "test"), lambda: cloud.access.token(USER, "https://storage.azure.com")
+    )
 
 
 def test_records_are_read_listed_and_deleted(bucket):

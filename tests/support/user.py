@@ -14,6 +14,7 @@ import yaml
 from tests.support.waiting import PATIENCE
 
 REPOSITORY = Path(__file__).parents[2]
+TOOLS = REPOSITORY / ".tools"
 QUICK = {
     **dict.fromkeys(["poll", "ship_logs"], "0.2s"),
     **dict.fromkeys(["recheck", "sync_outputs", "failure_grace"], "1s"),

@@ -1,1 +1,1 @@
-"""Components for Google Cloud: `workspace.GcpWorkspace` and `run.GcpRun`."""
+"""Components for Google Cloud, one module for each lifetime. `launch` puts them together."""

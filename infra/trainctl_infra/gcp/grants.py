@@ -12,6 +12,8 @@ _WORDS = {
         "delete any managed instance group in the project (GCP cannot limit this to one group)"
     ),
     "compute.instanceGroups.delete": "delete the instance group that goes with it",
+    "secretmanager.versions.access": "read the secrets of every run",
+    "secretmanager.secrets.delete": "delete them",
     "cloudscheduler.jobs.delete": "delete any Cloud Scheduler job in the project, for its own timers",
 }
 
@@ -28,5 +30,7 @@ def grants(resources: Iterable[Resource]) -> list[Grant]:
     for binding in (resource.inputs for resource in resources if resource.type.endswith("IAMMember")):
         scope = f"gs://{binding['bucket']}" if "bucket" in binding else f"projects/{binding['project']}"
         words = "; ".join(_WORDS[right] for right in custom.get(binding["role"], [binding["role"]]))
+        if "condition" in binding:
+            words += f" ({binding['condition']['description']})"
         found.append(Grant(binding["member"].removeprefix("serviceAccount:"), binding["role"], scope, words))
     return sorted(found, key=lambda grant: (grant.member, grant.scope, grant.role))

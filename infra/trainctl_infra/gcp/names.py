@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 MAX_LABELS = 64
+SECRET_PREFIX = "trainctl-"
 
 
 def _digest(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+    return hashlib.sha256("/".join(parts).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class WorkspaceNames:
     region: str
 
     @property
+    def digest(self) -> str:
+        return _digest(self.project, self.region)[:16]
+
+    @property
     def network(self) -> str:
         """Also the name of the subnet and of the firewall rule."""
         return f"trainctl-{self.region}"
@@ -28,7 +33,7 @@ class WorkspaceNames:
     @property
     def bucket(self) -> str:
         # Bucket names are global, and may contain no "google", which a project's id may.
-        return f"trainctl-{self.region}-{_digest(self.project, self.region)[:16]}"
+        return f"trainctl-{self.region}-{self.digest}"
 
     @property
     def state_bucket(self) -> str:
@@ -47,6 +52,13 @@ class WorkspaceNames:
     def role_id(self, who: str) -> str:
         return self.account_id(who).replace("-", "_")
 
+    def image(self, recipe: str) -> str:
+        """Also the name of the VM that it is made from. `recipe` is a digest."""
+        return f"trainctl-{recipe}-{self.region}"
+
+    def image_path(self, recipe: str) -> str:
+        return f"projects/{self.project}/global/images/{self.image(recipe)}"
+
     def subnet_path(self, subnet: str | None) -> str:
         """Of a supplied subnet, given by name or path, or else of the workspace's own."""
         name = subnet or self.network
@@ -61,6 +73,10 @@ def account_email(project: str, account_id: str) -> str:
 def run_name(run_id: str) -> str:
     """Of the group, its template, its placement policy and its timer."""
     return f"tc-{run_id}"
+
+
+def secret_name(run_id: str) -> str:
+    return f"{SECRET_PREFIX}{run_id}"
 
 
 def label_value(text: str) -> str:

@@ -10,6 +10,11 @@ from trainctl_infra.gcp.names import account_email
 _IDS = {
     "Bucket": "{name}",
     "BucketIAMMember": "b/{bucket}/{role}/{member}",
+    "BucketObject": "{bucket}-{name}",
+    "Secret": "projects/{project}/secrets/{secretId}",
+    "SecretVersion": "{secret}/versions/1",
+    "Instance": "projects/{project}/zones/{zone}/instances/{name}",
+    "Image": "projects/{project}/global/images/{name}",
     "Network": "projects/{project}/global/networks/{name}",
     "Subnetwork": "projects/{project}/regions/{region}/subnetworks/{name}",
     "Firewall": "projects/{project}/global/firewalls/{name}",
@@ -31,4 +36,8 @@ def known_outputs(type_token: str, inputs: dict[str, Any]) -> dict[str, Any]:
         path = f"projects/{inputs['project']}/serviceAccounts/{email}"
         return {"id": path, "name": path, "email": email, "member": f"serviceAccount:{email}"}
     resource_id = _IDS[kind].format(**inputs)
-    return {"id": resource_id, "name": resource_id} if kind == "IAMCustomRole" else {"id": resource_id}
+    if "condition" in inputs:
+        resource_id += "/{title}/{description}/{expression}".format(**inputs["condition"])
+    if kind == "Bucket":
+        return {"name": resource_id, "id": resource_id}
+    return {"name": resource_id, "id": resource_id} if kind == "IAMCustomRole" else {"id": resource_id}

@@ -55,6 +55,8 @@ class GcpRunArgs:
     public_ips: bool = True
     tags: Sequence[str] = ()
     labels: Mapping[str, str] = field(default_factory=dict)
+    after: Sequence[pulumi.Resource] = ()
+    """What must exist before any VM does."""
 
 
 class GcpRun(pulumi.ComponentResource):
@@ -187,5 +189,5 @@ class GcpRun(pulumi.ComponentResource):
                 "body": base64.b64encode(json.dumps({"argument": json.dumps(argument)}).encode()).decode(),
                 "oauth_token": {"service_account_email": watchdog.account},
             },
-            opts=self._child,
+            opts=pulumi.ResourceOptions(parent=self, depends_on=list(args.after)),
         )

@@ -58,6 +58,15 @@ class GcpWorkspace(pulumi.ComponentResource):
         if args.self_delete:
             self._grant("node-deletes-groups", node_member, self._role("node", DELETE_GROUPS))
 
+        secrets = self._role("secrets", ["secretmanager.versions.access", "secretmanager.secrets.delete"])
+        # A secret's name has the project's number in it, which is not known here.
+        only_ours = gcp.projects.IAMMemberConditionArgs(
+            title="trainctl-secrets",
+            description=f"only secrets whose names begin with {names.SECRET_PREFIX}",
+            expression=f"resource.name.extract('/secrets/{{name}}').startsWith('{names.SECRET_PREFIX}')",
+        )
+        self._grant("node-uses-secrets", node_member, secrets, only_ours)
+
         outputs = ("bucket", "subnet", "node_account", "watchdog_account", "workflow")
         self.register_outputs({output: getattr(self, output) for output in outputs})
 
@@ -81,9 +90,20 @@ class GcpWorkspace(pulumi.ComponentResource):
             opts=self._child,
         ).name
 
-    def _grant(self, name: str, member: pulumi.Input[str], role: pulumi.Input[str]) -> None:
+    def _grant(
+        self,
+        name: str,
+        member: pulumi.Input[str],
+        role: pulumi.Input[str],
+        condition: gcp.projects.IAMMemberConditionArgs | None = None,
+    ) -> None:
         gcp.projects.IAMMember(
-            f"{self._prefix}-{name}", project=self._args.project, member=member, role=role, opts=self._child
+            f"{self._prefix}-{name}",
+            project=self._args.project,
+            member=member,
+            role=role,
+            condition=condition,
+            opts=self._child,
         )
 
     def _bucket(self, node: pulumi.Input[str], watchdog: pulumi.Input[str]) -> pulumi.Output[str]:

@@ -24,7 +24,15 @@ DRAIN_PATIENCE = 2
 
 
 class Command:
-    def __init__(self, argv: list[str], cwd: Path, env: dict[str, str], on_lines: Callable[[list[str]], None]) -> None:
+    def __init__(
+        self,
+        argv: list[str],
+        cwd: Path,
+        env: dict[str, str],
+        on_lines: Callable[[list[str]], None],
+        hidden: Iterable[str],
+    ) -> None:
+        self._splitter = LineSplitter(hidden)
         self._mark = secrets.token_hex(8)
         self._on_lines = on_lines
         self._told: list[psutil.Process] = []
@@ -86,7 +94,7 @@ class Command:
 
     def _read(self) -> None:
         assert self._process.stdout
-        splitter = LineSplitter()
+        splitter = self._splitter
         with self._process.stdout as pipe:
             while True:
                 exited = self._exited

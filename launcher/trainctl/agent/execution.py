@@ -46,12 +46,8 @@ class Execution:
         script, hostfile = node.folder / "run.sh", node.folder / "hostfile"
         script.write_bytes(job.run.encode() + b"\n")
         hostfile.write_text(launchers.hostfile_text(job, start))
-        return Command(
-            launchers.LAUNCHERS[job.launcher](script),
-            node.workdir,
-            node.environment() | launchers.cluster_variables(job, start, self._rank, hostfile),
-            lambda lines: node.logs.write(lines, start.attempt),
-        )
+        variables = launchers.cluster_variables(job, start, self._rank, hostfile)
+        return node.start(launchers.LAUNCHERS[job.launcher](script), start.attempt, variables)
 
     def _see_through(self) -> None:
         if self._command:

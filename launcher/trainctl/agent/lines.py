@@ -1,9 +1,11 @@
 """A command's bytes as lines of text, and the lines that explain its failure. Pure."""
 
 import codecs
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+MASK = "***"
 MAX_LINE = 65536
 SHOW_UNFINISHED_AFTER = 5
 LAST_LINES = 15
@@ -16,7 +18,16 @@ _TORCHRUN_CHATTER = re.compile(r"[WEI]\d{4} [\d:.]+ +\d+ .*torch/distributed/")
 class LineSplitter:
     """A progress bar redraws its line with carriage returns. Only the latest drawing is kept."""
 
-    def __init__(self) -> None:
+    def __init__(self, hidden: Iterable[str] = ()) -> None:
+        """The `hidden` texts are masked. Of one with several lines, so is each line that could give anything away."""
+        pieces = {
+            piece
+            for text in hidden
+            for piece in (line.strip() for line in text.splitlines())
+            if len(piece) >= min(4, len(text.strip())) > 0
+        }
+        pieces |= {form(piece)[1:-1] for piece in pieces for form in (repr, json.dumps)}
+        self._hidden = sorted(pieces, key=len, reverse=True)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._pending = ""
         self._since = 0.0
@@ -28,13 +39,25 @@ class LineSplitter:
         if lines or was_empty:
             self._since = now
         if len(self._pending) > MAX_LINE or (self._pending and now - self._since > SHOW_UNFINISHED_AFTER):
-            lines.append(self._pending)
-            self._pending = ""
-        return [_as_shown(line) for line in lines]
+            masked = self._masked(self._pending)
+            cut = len(masked) - self._maybe_hidden(masked)
+            lines += filter(None, [masked[:cut]])
+            self._pending = masked[cut:]
+        return [_as_shown(self._masked(line)) for line in lines]
 
     def rest(self) -> list[str]:
         rest, self._pending = self._pending + self._decoder.decode(b"", final=True), ""
-        return [_as_shown(rest)] if rest else []
+        return [_as_shown(self._masked(rest))] if rest else []
+
+    def _masked(self, text: str) -> str:
+        for piece in self._hidden:
+            text = text.replace(piece, MASK)
+        return text
+
+    def _maybe_hidden(self, text: str) -> int:
+        """How many characters at the end may be the beginning of a hidden text."""
+        starts = (n for piece in self._hidden for n in range(1, len(piece)) if text.endswith(piece[:n]))
+        return max(starts, default=0)
 
 
 def _as_shown(line: str) -> str:

@@ -167,11 +167,13 @@ class Agent:
                 logger.warning("%s", error)
 
     def _finish(self) -> None:
-        """Each step is enough to end the billing, so neither may keep the other from being tried."""
-        try:
-            self._run.put_lease(time.time())
-        except CloudError as error:
-            logger.warning("%s", error)
+        """An expired lease and the deletion each end the billing, so no step may keep the next from being tried."""
+        steps = [self._host.delete_secrets] * bool(self._job.secrets) + [lambda: self._run.put_lease(time.time())]
+        for step in steps:
+            try:
+                patiently(self._job.timings.heartbeat)(step)
+            except CloudError as error:
+                logger.warning("%s", error)
         if self._job.self_delete:
             patiently(self._job.timings.boot_patience)(self._host.delete_group)
 

@@ -5,10 +5,12 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from trainctl.agent.hosts import Host
+from trainctl.agent.hosts.azure import AzureHost
 from trainctl.agent.hosts.gcp import GcpHost
 from trainctl.agent.hosts.local import LocalHost
 from trainctl.agent.loop import Agent
@@ -17,24 +19,20 @@ from trainctl.records.job import Job
 from trainctl.store.patience import patiently
 from trainctl.store.run import RunStore
 
+HOSTS: dict[str, Callable[[dict[str, Any], Path], Host]] = {"local": LocalHost, "gcp": GcpHost, "azure": AzureHost}
+
 
 def connect(config: dict[str, Any], folder: Path) -> Agent:
     """Whatever this raises is a boot failure. `folder` is the node's own, and survives a restart."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     threading.excepthook = _crash
     retrying = patiently(config["patience"])
-    host = retrying(_host, config, folder)
+    host = retrying(HOSTS[config["cloud"]], config, folder)
     run = RunStore(host.bucket, config["run"])
     agent = Agent(retrying(_read_run, run), run, host, folder)
     # The handler may interrupt code that holds a lock, so the work is left to a thread.
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=agent.notice, daemon=True).start())
     return agent
-
-
-def _host(config: dict[str, Any], folder: Path) -> Host:
-    if config["cloud"] == "gcp":
-        return GcpHost(config["bucket"], config["group"], folder / "bin")
-    return LocalHost(config["vm"], Path(config["bucket"]), Path(config["delete_request"]))
 
 
 def _read_run(run: RunStore) -> Job:

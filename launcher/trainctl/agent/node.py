@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import trainctl
+from trainctl.agent.command import Command
 from trainctl.agent.hosts import Host
 from trainctl.agent.logs import LogShipper
 from trainctl.records.job import Job
@@ -21,6 +22,8 @@ class Node:
     logs: LogShipper
     wake: Callable[[], None]
     """Tells the loop that there is something new to decide on."""
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    """Filled in at every start of the agent, and never written to disk."""
 
     @property
     def workdir(self) -> Path:
@@ -30,10 +33,15 @@ class Node:
     def output_dir(self) -> Path:
         return self.folder / "outputs"
 
+    def start(self, argv: list[str], attempt: int = 0, variables: dict[str, str] | None = None) -> Command:
+        """Starts a command in the workdir, with what it prints going to the log."""
+        env = self.environment() | (variables or {})
+        return Command(argv, self.workdir, env, lambda lines: self.logs.write(lines, attempt), self.secrets.values())
+
     def environment(self) -> dict[str, str]:
         """The variables of `setup`, on which those of `run` build."""
         job = self.job
-        env = {"PYTHONUNBUFFERED": "1", **self.host.environment(), **job.env}
+        env = {"PYTHONUNBUFFERED": "1", **self.host.environment(), **job.env, **self.secrets}
         source = str(Path(trainctl.__file__).parents[1])
         return env | {
             "PYTHONPATH": os.pathsep.join(filter(None, [env.get("PYTHONPATH"), source])),

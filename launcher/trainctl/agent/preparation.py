@@ -1,4 +1,4 @@
-"""What a node does once, before any attempt: stage the code and run `setup`."""
+"""What a node does once, before any attempt: stage the code, finish booting and run `setup`."""
 
 import shutil
 import threading
@@ -22,7 +22,7 @@ MAX_TRIES = 5
 class Preparation:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._setup: Command | None = None
+        self._commands: list[Command] = []
         self.phase = Phase.STAGING
         self.failure: Stop | None = None
 
@@ -31,9 +31,9 @@ class Preparation:
 
     def abandon(self) -> None:
         """Ends `setup`, and any daemon that it started for the job."""
-        if self._setup:
-            self._setup.signal(0)
-            self._setup.kill()
+        for command in self._commands:
+            command.signal(0)
+            command.kill()
 
     def _run(self) -> None:
         node = self._node
@@ -60,6 +60,8 @@ class Preparation:
         """The two files outlive the agent, so that a restart neither repeats `setup` nor loops in it."""
         node = self._node
         done, tries = node.folder / "prepared", node.folder / "preparations"
+        if node.job.secrets:
+            node.secrets.update(patiently(node.job.timings.boot_patience)(node.host.secrets))
         if done.exists():
             return None
         with tries.open("a") as tally:
@@ -70,10 +72,15 @@ class Preparation:
         self._stage()
         self.phase = Phase.SETUP
         node.wake()
-        failure = self._run_setup(node.job.setup) if node.job.setup else None
-        if failure is None:
-            done.touch()
-        return failure
+        steps = [(name, argv, Reason.BOOT_FAILED) for name, argv in node.host.boot_steps(node.job)]
+        if node.job.setup:
+            (script := node.folder / "setup.sh").write_bytes(node.job.setup.encode() + b"\n")
+            steps.append(("Setup", launchers.shell(script), Reason.SETUP_FAILED))
+        for step in steps:
+            if failure := self._run_step(*step):
+                return failure
+        done.touch()
+        return None
 
     def _stage(self) -> None:
         node, archive = self._node, self._node.folder / "code.tar.gz"
@@ -83,14 +90,13 @@ class Preparation:
         archive.unlink()
         node.output_dir.mkdir(exist_ok=True)
 
-    def _run_setup(self, text: str) -> Stop | None:
-        node, script = self._node, self._node.folder / "setup.sh"
-        script.write_bytes(text.encode() + b"\n")
-        self._setup = command = Command(launchers.shell(script), node.workdir, node.environment(), node.logs.write)
+    def _run_step(self, name: str, argv: list[str], reason: Reason) -> Stop | None:
+        node = self._node
+        self._commands.append(command := node.start(argv))
         code = command.wait()
         command.drain()
         if code == 0:
             return None
         code, last_lines = explain(code, list(command.recent_lines))
         failure = Failure(node.host.vm, None, code, time.time(), last_lines)
-        return Stop(failure.at, Reason.SETUP_FAILED, f"Setup exited with code {code} on {failure.vm}.", (failure,))
+        return Stop(failure.at, reason, f"{name} exited with code {code} on {failure.vm}.", (failure,))

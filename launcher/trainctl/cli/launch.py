@@ -75,15 +75,18 @@ def run(
 
 
 def _launch(loaded: "Loaded", yes: bool, expect_plan: str | None) -> "Run":
-    from trainctl.cli import render
-    from trainctl.ops import prepare
+    from trainctl.cli import review
+    from trainctl.ops.prepare import prepare
+    from trainctl.ops.preview import preview
+    from trainctl.ops.secret_values import read_secrets
     from trainctl.ops.up import launch
 
     with tempfile.TemporaryFile() as archive:
-        prepared = prepare.prepare(loaded, Terminal(), archive)
-        preview = prepare.preview(prepared)
-        say(render.preview_text(preview) + "\n", err=True)
-        refuse_violations(preview)
+        prepared = prepare(loaded, Terminal(), archive)
+        secret_values = read_secrets(prepared.plan.spec.secrets)
+        found = preview(prepared)
+        say(review.as_text(found) + "\n", err=True)
+        refuse_violations(found.violations)
         if expect_plan not in (None, prepared.plan.hash):
             raise UsageError(
                 f"The plan is {prepared.plan.hash}, not {expect_plan}: the spec, the code, the workspace file "
@@ -92,7 +95,7 @@ def _launch(loaded: "Loaded", yes: bool, expect_plan: str | None) -> "Run":
         if prepared.cloud.bills:
             prepared.cloud.sign_in()
             confirmation(yes)("Create this?")
-        return launch(prepared, archive, Terminal())
+        return launch(prepared, archive, secret_values, Terminal())
 
 
 def _see_out(run: "Run", detach: bool, as_json: bool) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import trainctl
-from trainctl.cli import cleanup, launch, runs, specs, workspace
+from trainctl.cli import account, cleanup, images, launch, runs, specs, workspace
 from trainctl.cli.terminal import say
 from trainctl.errors import TrainctlError
 
@@ -17,6 +17,7 @@ for command in (
     specs.init,
     specs.validate,
     specs.preview,
+    specs.export,
     launch.up,
     launch.run,
     runs.ls,
@@ -26,10 +27,13 @@ for command in (
     runs.download,
     cleanup.destroy,
     cleanup.gc,
+    account.gpus,
+    account.doctor,
     specs.schema,
 ):
     app.command()(command)
 app.add_typer(workspace.app, name="workspace")
+app.add_typer(images.app, name="image")
 
 
 def _version(asked: bool) -> None:

@@ -21,7 +21,7 @@ RunName = Annotated[
 Sets = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY.PATH=VALUE", help="Change a field of the spec. Repeatable.")
 ]
-CloudName = Annotated[str | None, typer.Option("--cloud", metavar="NAME", help="local or gcp.")]
+CloudName = Annotated[str | None, typer.Option("--cloud", metavar="NAME", help="local, gcp or azure.")]
 WorkspacePath = Annotated[
     Path | None, typer.Option("--workspace", metavar="FILE", help="Default: the nearest trainctl.workspace.yaml above.")
 ]
@@ -45,12 +45,17 @@ def load(
     return load_spec(spec, [*overrides, *map(Override.parse, sets or ()), *chosen], workspace)
 
 
-def directory(workspace: Path | None, cloud: str | None) -> "Directory":
+def cloud_name(typed: str | None) -> str | None:
     from trainctl.spec.faults import quoted, suggest
-    from trainctl.spec.load import load_workspace
     from trainctl.spec.model import CLOUDS
+
+    if typed is not None and typed.lower() not in CLOUDS:
+        raise UsageError(f"--cloud: {quoted(typed)} is not supported. {suggest(typed, CLOUDS)}")
+    return typed and typed.lower()
+
+
+def directory(workspace: Path | None, cloud: str | None) -> "Directory":
+    from trainctl.spec.load import load_workspace
     from trainctl.views.directory import Directory
 
-    if cloud is not None and (cloud := cloud.lower()) not in CLOUDS:
-        raise UsageError(f"--cloud: {quoted(cloud)} is not supported. {suggest(cloud, CLOUDS)}")
-    return Directory(load_workspace(workspace), Terminal(), cloud)
+    return Directory(load_workspace(workspace), Terminal(), cloud_name(cloud))

@@ -32,13 +32,13 @@ def show(cloud: CloudName = None, workspace: WorkspacePath = None, as_json: Json
 @app.command()
 def up(yes: Yes = False, cloud: CloudName = None, workspace: WorkspacePath = None, as_json: Json = False) -> None:
     """Create the workspace, or bring it in line with the workspace file."""
-    from trainctl.cli import render
+    from trainctl.cli import review
 
     directory = options.directory(workspace, cloud)
     chosen = directory.current_cloud()
     if chosen.bills:
         chosen.sign_in()
-        say("\n\n".join(render.blueprint_sections(chosen.workspace_blueprint())) + "\n", err=True)
+        say("\n\n".join(review.blueprint_sections(chosen.workspace_blueprint())) + "\n", err=True)
         confirmation(yes)(f"Apply this in {chosen.label}?")
     chosen.workspace_up(directory.progress)
     _print(chosen, as_json)

@@ -1,14 +1,14 @@
 """What trainctl needs from a cloud."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from trainctl.errors import TrainctlError
 from trainctl.plan.build import Plan
 from trainctl.plan.machine import Machine
 from trainctl.progress import Progress
-from trainctl.records.job import Job
+from trainctl.records.job import BootImage, Job
 from trainctl.records.reasons import Reason
 from trainctl.spec.faults import Problem
 from trainctl.spec.model import Spec
@@ -33,6 +33,17 @@ class Blueprint:
     stacks: dict[str, list[Resource]] = field(default_factory=dict)
     grants: list[Grant] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    kept_gb: int = 0
+    """The size of the image that is kept."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """One line of `doctor`."""
+
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
 
 
 class Cloud(Protocol):
@@ -59,6 +70,9 @@ class Cloud(Protocol):
     def machine(self, spec: Spec, problems: list[Problem]) -> Machine | None:
         """Offline. Adds to `problems` whatever this cloud cannot give."""
 
+    def problems(self, plan: Plan) -> list[Problem]:
+        """Offline. Those that show only in the whole plan."""
+
     def blueprint(self, plan: Plan, job: Job) -> Blueprint:
         """Offline. `job` holds placeholders."""
 
@@ -74,7 +88,18 @@ class Cloud(Protocol):
         """What only launchers may touch."""
 
     def prepare(self, plan: Plan, progress: Progress) -> tuple[str, ...]:
-        """Checks the account, makes the workspace if it is missing, and returns the zones to try."""
+        """Checks the account and its quota, makes the workspace if it is missing, and returns the zones to try."""
+
+    def checks(self, plan: Plan | None) -> Iterator[Check]:
+        """Whether a launch would work. This changes nothing."""
+
+    def boot_image(self, plan: Plan, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> BootImage | None:
+        """The exact image for a run, baked now if need be."""
+
+    def put_secrets(self, job: Job, values: str) -> None:
+        """`values` is a JSON object."""
+
+    def delete_secrets(self, job: Job) -> None: ...
 
     def create(self, plan: Plan, job: Job, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> None:
         """Makes the watchdog and the group, and returns when the VMs are allocated or `cancelled` says so."""
@@ -95,7 +120,7 @@ class Cloud(Protocol):
     def workspace_up(self, progress: Progress) -> None: ...
 
     def workspace_repair(self, progress: Progress) -> bool:
-        """Clears what a launcher that died while changing the workspace left. Says whether there was any."""
+        """Clears what a launcher that died while changing the workspace or baking left. Says whether there was any."""
 
     def workspace_destroy(self, progress: Progress) -> None:
         """The caller has removed every run."""

@@ -4,6 +4,7 @@ Whoever calls this holds the stack's claim, so any lock on the stack is a dead l
 """
 
 import contextlib
+import dataclasses
 import os
 import re
 import secrets
@@ -17,16 +18,27 @@ from typing import Any
 from pulumi import automation
 
 from trainctl import processes
+from trainctl.clouds.base import Check
 from trainctl.clouds.state import PROJECT
 from trainctl.errors import CloudError
 from trainctl.progress import Progress
 from trainctl_infra.capture import KnownOutputs
 
 MARKER = "TRAINCTL_ENGINE"
+_OPERATIONS = ("create", "update", "replace", "delete", "same")
 
 
 class EngineError(CloudError):
     """The text is the provider's own."""
+
+
+@dataclass(frozen=True)
+class Change:
+    operation: str
+    """create, update, replace, delete or same."""
+    type: str
+    name: str
+    fields: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -37,14 +49,27 @@ class Engine:
     progress: Progress
 
     def up(self, name: str, program: Callable[[], object]) -> None:
-        def run() -> None:
-            program()
-
         with self._workspace() as workspace:
             stack = automation.Stack.create_or_select(name, workspace)
             if self._repair(stack):
                 stack.refresh()
-            stack.up(program=run, on_output=self._report, color="never")
+            stack.up(program=_returning_nothing(program), on_output=self._report, color="never")
+
+    def preview(self, name: str, program: Callable[[], object], exists: bool) -> list[Change]:
+        """Changes nothing. A stack that does not exist is made in a temporary folder."""
+        steps: dict[str, Change] = {}
+
+        def note(event: automation.EngineEvent) -> None:
+            step = event.resource_pre_event.metadata if event.resource_pre_event else None
+            if step and step.op.value in _OPERATIONS and not step.type.startswith(("pulumi:", "trainctl:")):
+                steps[step.urn] = Change(step.op.value, step.type, step.urn.rpartition("::")[2], (*(step.diffs or ()),))
+
+        with tempfile.TemporaryDirectory(prefix="trainctl-") as scratch:
+            engine = self if exists else dataclasses.replace(self, backend=f"file://{scratch}")
+            with engine._workspace() as workspace:
+                stack = automation.Stack.create_or_select(name, workspace)
+                stack.preview(program=_returning_nothing(program), on_event=note, refresh=exists, color="never")
+        return sorted(steps.values(), key=lambda change: (change.type, change.name))
 
     def repair(self, name: str) -> None:
         with self._workspace() as workspace, contextlib.suppress(automation.StackNotFoundError):
@@ -114,6 +139,19 @@ def find_engine(progress: Progress) -> automation.PulumiCommand:
         return automation.PulumiCommand.install()
     except (OSError, subprocess.SubprocessError, automation.InvalidVersionError) as error:
         raise CloudError(f"Pulumi's engine is not usable: {error}. {advice}") from None
+
+
+def engine_check() -> Check:
+    if not shutil.which("pulumi"):
+        return Check("engine", "warning", "Pulumi is not on PATH. A launch uses or installs one in ~/.pulumi.")
+    return Check("engine", "ok", f"Pulumi {find_engine(Progress()).version}")
+
+
+def _returning_nothing(program: Callable[[], object]) -> Callable[[], None]:
+    def run() -> None:
+        program()
+
+    return run
 
 
 def _is_in_cloud(resource: dict[str, Any]) -> bool:

@@ -60,12 +60,12 @@ class StateBucket:
         return claim.held(lambda: progress.phase("Waiting for another trainctl that is changing the workspace"))
 
     @contextlib.contextmanager
-    def abandoned_workspace(self) -> Iterator[bool]:
-        """Yields True, with the claim held, if a launcher died while it was changing the workspace."""
-        claim = Claim(self.bucket, WORKSPACE, self.timings)
+    def abandoned(self, name: str, unfinished: bool = False) -> Iterator[bool]:
+        """Yields True, with the claim held, if a launcher died while it was changing the stack."""
+        claim = Claim(self.bucket, name, self.timings)
         with contextlib.ExitStack() as held:
             try:
-                if abandoned := claim.is_taken() or bool(self.bucket.items(_locks(WORKSPACE))):
+                if abandoned := unfinished or claim.is_taken() or bool(self.bucket.items(_locks(name))):
                     held.enter_context(claim.held(waiting=None))
             except (Busy, NoSuchBucket):
                 abandoned = False

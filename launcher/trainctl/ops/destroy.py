@@ -71,7 +71,7 @@ def collect(directory: Directory, everyone: bool, dry_run: bool) -> list[Leftove
     def in_cloud(cloud: Cloud) -> list[Leftover]:
         found = []
         if not dry_run and cloud.workspace_repair(directory.progress):
-            found.append(Leftover("workspace", cloud.name, "its launcher died, and its lock is now cleared"))
+            found.append(Leftover("workspace", cloud.name, "a launcher died while changing it or baking"))
         runs = [run for run in directory.runs_in(cloud) if everyone or run.job.owner == owner()]
         for run, is_clean in zip(runs, in_parallel(_is_clean, runs), strict=True):
             try:
@@ -95,6 +95,8 @@ def _collect(run: Run, directory: Directory, dry_run: bool) -> str | None:
         if not dry_run:
             teardown.destroy(run, directory.progress, ending.message)
         return f"it has ended ({ending.reason})"
+    if run.job.exported:  # it may be in the middle of being applied
+        return None
     try:
         if not run.cloud.has_group(run.job) and teardown.remove_if_abandoned(run, directory.progress, dry_run):
             return "it has no nodes and no launcher"

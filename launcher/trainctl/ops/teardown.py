@@ -13,7 +13,8 @@ from trainctl.views.runs import Run
 
 
 def claim(run: Run) -> Claim:
-    return Claim(run.cloud.state_bucket, f"run-{run.job.id}", run.job.timings)
+    bucket = run.store.bucket if run.job.exported else run.cloud.state_bucket  # an export makes no state bucket
+    return Claim(bucket, f"run-{run.job.id}", run.job.timings)
 
 
 def destroy(run: Run, progress: Progress, why: str) -> None:
@@ -57,7 +58,10 @@ def remove_claimed(run: Run, progress: Progress) -> None:
     if (run.store.lease_expires() or 0) > now:  # should this be interrupted, the watchdog takes over
         run.store.put_lease(now)
     run.cloud.delete_group(run.job)
-    run.cloud.remove(run.job, progress)
+    if run.job.secrets:
+        run.cloud.delete_secrets(run.job)
+    if not run.job.exported:
+        run.cloud.remove(run.job, progress)
     if not run.store.cleanup():
         run.store.put_cleanup(Cleanup(now))
 

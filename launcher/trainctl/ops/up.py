@@ -1,5 +1,6 @@
 """Launching a run."""
 
+import contextlib
 import io
 import secrets
 import time
@@ -9,7 +10,7 @@ from typing import IO
 from trainctl.clouds.base import LaunchFailed
 from trainctl.errors import CloudError
 from trainctl.home import owner
-from trainctl.ops import teardown
+from trainctl.ops import team_quota, teardown
 from trainctl.ops.agent_zip import agent_zip
 from trainctl.ops.prepare import Prepared
 from trainctl.plan.bind import SUFFIX_ALPHABET, SUFFIX_LENGTH, Launch, bind, run_id
@@ -23,31 +24,50 @@ from trainctl.views import launches
 from trainctl.views.runs import Run
 
 
-def launch(prepared: Prepared, archive: IO[bytes], progress: Progress) -> Run:
+def launch(prepared: Prepared, archive: IO[bytes], secret_values: str, progress: Progress) -> Run:
     """Returns when the run needs its launcher no more: its VMs are allocated, or it has ended and is removed."""
     plan, cloud = prepared.plan, prepared.cloud
     new_id = run_id(plan.name, "".join(secrets.choice(SUFFIX_ALPHABET) for _ in range(SUFFIX_LENGTH)))
     folders = (str(Path.cwd()), str(prepared.folder))
     launches.remember(launches.Remembered(new_id, plan.name, time.time(), cloud.name, cloud.account, folders))
-    try:
-        zones = cloud.prepare(plan, progress)
-        _upload(prepared, archive, progress)
-    except BaseException:
-        launches.forget(new_id)
-        raise
-    job = bind(plan, Launch(new_id, owner(), time.time(), zones, cloud.self_delete, cloud.timings))
-    run = Run(cloud, RunStore(cloud.bucket, job.id), job)
-    with teardown.claim(run).held(lambda: None):
-        run.store.put_job(job)
-        progress.phase(f"Launching {job.id}")
+    with contextlib.ExitStack() as claimed:
         try:
+            zones = cloud.prepare(plan, progress)
+            with team_quota.room_for(plan, cloud):  # so that nobody waits for a bake only to be refused
+                pass
+            _upload(prepared, archive, progress)
+            image, failure = None, None
+            try:
+                image = cloud.boot_image(plan, zones[0], progress, lambda: _is_withdrawn(new_id))
+            except LaunchFailed as error:
+                failure = error
+            job = bind(plan, Launch(new_id, owner(), time.time(), zones, cloud.self_delete, cloud.timings, image))
+            run = Run(cloud, RunStore(cloud.bucket, job.id), job)
+            claimed.enter_context(teardown.claim(run).held(lambda: None))
+            with team_quota.room_for(plan, cloud):
+                run.store.put_job(job)
+        except BaseException:
+            launches.forget(new_id)
+            raise
+        try:
+            if failure:
+                raise failure
+            progress.phase(f"Launching {job.id}")
             _upload(prepared, archive, progress)  # a purge of another run may have taken the same code away
+            if job.secrets:
+                cloud.put_secrets(job, secret_values)
             _create(run, plan, progress)
         except BaseException as error:
             _give_up(run, error, progress)
             if not isinstance(error, LaunchFailed):
                 raise
     return run
+
+
+def _is_withdrawn(run_id: str) -> bool:
+    """`destroy` withdraws the launch and then looks for the job, so one of us sees the other."""
+    remembered = launches.recall(run_id)
+    return bool(remembered and remembered.withdrawn)
 
 
 def _upload(prepared: Prepared, archive: IO[bytes], progress: Progress) -> None:
@@ -63,8 +83,7 @@ def _upload(prepared: Prepared, archive: IO[bytes], progress: Progress) -> None:
 
 def _create(run: Run, plan: Plan, progress: Progress) -> None:
     job, cloud = run.job, run.cloud
-    # `destroy` withdraws the launch and then looks for the job, so one of us sees the other.
-    if (remembered := launches.recall(job.id)) and remembered.withdrawn:
+    if _is_withdrawn(job.id):
         raise LaunchFailed(Reason.DESTROYED, "It was destroyed while it was being launched.")
     for zone in job.zones:
         if run.store.replay().ending:
@@ -82,6 +101,9 @@ def _create(run: Run, plan: Plan, progress: Progress) -> None:
             cloud.delete_group(job)
             cloud.remove(job, progress)
             continue
+        except CloudError:
+            if not run.store.replay().outcome:  # a short run may delete its group under the engine's hands
+                raise
         if run.store.replay().outcome:  # whoever ended it may have looked for the group too early
             cloud.delete_group(job)
         elif time.time() > max(leased_until, run.store.lease_expires() or 0):

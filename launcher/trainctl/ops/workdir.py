@@ -14,6 +14,8 @@ LARGE_BYTES = 100 * 10**6
 MAX_BYTES = 2 * 10**9
 MAX_ENTRIES = 200_000
 MAX_WARNINGS = 5
+EXPORT_MARK = ".trainctl-export"
+"""Lists the files that an export wrote. Its folder, with any state that is in it, is left out of a workdir."""
 HOW_TO_EXCLUDE = "To leave an entry out, add its name to .trainctlignore in the workdir."
 
 
@@ -90,6 +92,8 @@ class _Walk:
         path, git, own, ignored = folder.path, folder.git, folder.own, folder.ignored
         entries = {entry.name: entry for entry in os.scandir(path)}
         if path != self._root:
+            if EXPORT_MARK in entries:
+                return
             if not entries and not ignored:
                 self._selection.sizes[self._name(path)] = 0
             if ".git" in entries:  # a submodule, which follows its own rules

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from trainctl.plan.build import Plan
-from trainctl.records.job import Job
+from trainctl.records.job import BootImage, Job
 from trainctl.timings import Timings
 
 SLUG_LENGTH = 24
@@ -21,6 +21,7 @@ class Launch:
     zones: tuple[str, ...]
     self_delete: bool
     timings: Timings
+    image: BootImage | None = None
 
 
 def slug(name: str) -> str:
@@ -64,4 +65,6 @@ def bind(plan: Plan, launch: Launch) -> Job:
         timings=launch.timings,
         plan_hash=plan.hash,
         spec=plan.resolved_spec(),
+        image=launch.image,
+        secrets=tuple(dict.fromkeys(spec.secrets)),
     )

@@ -12,6 +12,7 @@ from trainctl.records.reasons import Reason
 from trainctl.spec.faults import Problem
 from trainctl.spec.model import Spec
 from trainctl.spec.workspace import Workspace
+from trainctl_images import Recipe
 
 _STARTS_PROCESSES = re.compile(
     r"torchrun|torch\.distributed|mpirun|mpiexec|horovodrun|deepspeed|accelerate|fabric|ray\b|RANK|MASTER_ADDR|\.sh\b|\bmake\b"
@@ -23,6 +24,7 @@ class Plan:
     spec: Spec
     workspace: Workspace
     machine: Machine
+    recipe: Recipe | None
     code: str = ""
     """The digest of the workdir's bundle. Like `agent`, it is empty until the files have been read."""
     agent: str = ""
@@ -35,6 +37,11 @@ class Plan:
     @property
     def processes(self) -> int:
         return self.spec.resources.processes or self.machine.gpu_count or 1
+
+    @property
+    def gpus(self) -> int:
+        """Of all nodes together."""
+        return self.machine.gpu_count * self.spec.resources.nodes
 
     @property
     def hourly_usd(self) -> float | None:
@@ -57,8 +64,8 @@ class Plan:
         """Shaped like the file, with the defaults that the cloud chose."""
         spec, machine = self.spec.model_dump(mode="json"), self.machine
         spec["resources"]["processes"] = self.processes
-        if machine.image:
-            spec["boot_image"]["base"] = machine.image
+        if self.recipe:
+            spec["boot_image"] |= {"base": self.recipe.base, "driver": self.recipe.driver}
             spec["resources"] |= {
                 "machine": machine.type,
                 "gpus": machine.gpus and str(machine.gpus),
@@ -72,6 +79,7 @@ class Plan:
             "spec": self.resolved_spec(),
             "workspace": self.workspace.model_dump(mode="json"),
             "machine": dataclasses.asdict(self.machine) | {"notes": ()},
+            "recipe": self.recipe and self.recipe.digest,
             "code": self.code,
             "agent": self.agent,
         }

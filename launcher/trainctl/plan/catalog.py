@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trainctl.spec.faults import Problem, closest, either, quoted, suggest
 from trainctl.spec.model import Gpus, Resources
@@ -55,6 +55,9 @@ class Catalog:
     retired: Mapping[str, str]
     """GPU types, each with its last day."""
     price_note: str
+    image_usd_per_gb_month: float
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    """For a GPU type, the larger model of it that serves where no machine has the count asked for."""
 
     @property
     def gpu_types(self) -> list[str]:
@@ -63,7 +66,9 @@ class Catalog:
     def choose(self, wanted: Resources) -> Offer:
         """The cheapest that fits. Raises Problem, with what would work."""
         offers = list(self.offers)
-        gpus = wanted.gpus and Gpus(self._gpu_type(wanted.gpus.type), wanted.gpus.number)
+        gpus = wanted.gpus and Gpus(self.gpu_type(wanted.gpus.type), wanted.gpus.number)
+        if gpus and all(offer.gpus != gpus for offer in offers):
+            gpus = Gpus(self.stand_ins.get(gpus.type, gpus.type), gpus.number)
         if gpus:
             offers = self._with_gpus(gpus)
         if wanted.machine:
@@ -82,7 +87,7 @@ class Catalog:
         fed = [offer for offer in offers if not gpus or offer.cpus >= CPUS_PER_GPU * gpus.number]
         return min(offers if wanted.cpus or not fed else fed, key=lambda offer: _expense(offer, wanted))
 
-    def _gpu_type(self, typed: str) -> str:
+    def gpu_type(self, typed: str) -> str:
         name = re.sub(r"^(nvidia-)?(tesla-)?", "", typed)
         name = {"a100-40gb": "a100", "h100-80gb": "h100", "h100-mega-80gb": "h100-mega", "h200-141gb": "h200"}.get(
             name, name
@@ -111,6 +116,7 @@ class Catalog:
 
     def _of_machine(self, offers: list[Offer], typed: str, gpus: Gpus | None) -> list[Offer]:
         known = {offer.machine.lower(): offer.machine for offer in self.offers}
+        typed = next((name for name in (typed, f"standard_{typed}") if name.lower() in known), typed)
         if typed.lower() not in known:
             near = closest(typed, [name.replace("-", "_") for name in known])
             match = next((name for key, name in known.items() if key.replace("-", "_") == near), None)

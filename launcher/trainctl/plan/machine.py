@@ -36,7 +36,8 @@ def fit(catalog: Catalog, wanted: Resources, problems: list[Problem]) -> Machine
     if wanted.placement == "compact" and not offer.compact:
         message = f"{catalog.cloud} cannot place {offer.machine} machines close together. Use 'placement: auto'."
         problems.append(Problem("resources.placement", message))
-    disk_type = (wanted.disk_type or offer.disk_types[0]).strip().lower()
+    typed = (wanted.disk_type or offer.disk_types[0]).strip()
+    disk_type = next((name for name in offer.disk_types if name.lower() == typed.lower()), typed)
     if disk_type not in offer.disk_types:
         message = f"{offer.machine} cannot boot from {quoted(disk_type)}. {suggest(disk_type, offer.disk_types)}"
         problems.append(Problem("resources.disk_type", message))

@@ -24,6 +24,11 @@ def violations(plan: Plan) -> list[str]:
             f"policy.max_cost: the run may cost ${plan.max_usd:,.2f}, over the limit of ${policy.max_cost:,.2f}. "
             "Set limits.cost, or lower limits.time."
         )
+    if policy.max_gpus is not None and plan.gpus > policy.max_gpus:
+        found.append(
+            f"policy.max_gpus: the run needs {plan.gpus} GPUs, and the whole team may hold {policy.max_gpus}. "
+            "Ask for fewer nodes or GPUs."
+        )
     if policy.require_spot and not spec.resources.spot:
         found.append("policy.require_spot: the run is on demand. Add 'spot: true' under 'resources'.")
     return found

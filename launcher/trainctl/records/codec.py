@@ -9,6 +9,7 @@ import functools
 import json
 import types
 import typing
+from datetime import datetime
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -55,6 +56,8 @@ def _build(kind: Any, value: Any) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is types.UnionType:  # always `X | None`
         return None if value is None else _build(arguments[0], value)
+    if kind is float and isinstance(value, str):  # a moment as RFC 3339 text, which is all that Terraform can write
+        return datetime.fromisoformat(value.replace("Z", "+00:00")).timestamp()
     if origin is tuple:
         return tuple(_build(arguments[0], item) for item in value)
     if origin is None and isinstance(kind, type):

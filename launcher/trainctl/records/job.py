@@ -1,11 +1,25 @@
 """The job: everything about a run that is fixed at launch. It is all that an agent knows of the spec."""
 
+import math
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
 
 from trainctl.records.reasons import Reason
 from trainctl.timings import Timings
+
+
+@dataclass(frozen=True)
+class BootImage:
+    id: str
+    """Exact, so that a replaced node is like its peers."""
+    size_gb: int
+    """With the room that its recipe may fill."""
+    baked: bool
+    """Otherwise each node runs the recipe at its first boot."""
+
+    def disk_gb(self, free_gb: float) -> int:
+        return self.size_gb + math.ceil(free_gb)
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,16 @@ class Job:
     plan_hash: str
     spec: dict[str, Any]
     """The resolved spec, shaped like the file."""
+    image: BootImage | None = None
+    secrets: tuple[str, ...] = ()
+    """Their names alone."""
+    exported: bool = False
+    """A team's own Terraform or Pulumi started it, so trainctl holds no stack of it."""
+
+    @property
+    def delete_after(self) -> str:
+        """When the watchdog strikes, whatever the lease says."""
+        return rfc3339(self.deadline + self.timings.overdue)
 
 
 @dataclass(frozen=True)
@@ -58,7 +82,7 @@ class Lease:
 
     @classmethod
     def until(cls, moment: float) -> "Lease":
-        return cls(datetime.fromtimestamp(moment, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"))
+        return cls(rfc3339(moment))
 
     @property
     def moment(self) -> float:
@@ -71,3 +95,7 @@ class Cleanup:
 
     at: float
     purged: bool = False
+
+
+def rfc3339(moment: float) -> str:
+    return datetime.fromtimestamp(moment, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -19,6 +19,11 @@ def agent(digest: str) -> str:
     return f"agent/{digest}.zip"
 
 
+def bake_report(image: str, token: str = "") -> str:
+    """With no token, the folder of all of an image's reports."""
+    return f"bakes/{image}/{token}".rstrip("/")
+
+
 def is_upload(key: str) -> bool:
     return bool(re.fullmatch(r"code/[0-9a-f]{64}\.tar\.gz|agent/[0-9a-f]{64}\.zip", key))
 

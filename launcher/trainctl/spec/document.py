@@ -61,7 +61,7 @@ def read(path: Path) -> Document:
     if len(data) > MAX_BYTES:
         raise _refusal(source, 1, "this file is over 1 MB. Move scripts and data into files of their own.")
     document = Document(source)
-    tree = parse(_decode(data, source), document, ())
+    tree = parse(decode(data, source), document, ())
     if not isinstance(tree, dict | Blank):
         raise _refusal(source, 1, "expected lines of 'field: value', with a space after each colon.")
     document.data = tree if isinstance(tree, dict) else {}
@@ -85,7 +85,7 @@ def _refusal(source: str, line: int, message: str) -> SpecError:
     return SpecError([Fault(Place(source, line), message)])
 
 
-def _decode(data: bytes, source: str) -> str:
+def decode(data: bytes, source: str) -> str:
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
     if encoding == "utf-8-sig" and b"\0" in data[:2]:
         encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"

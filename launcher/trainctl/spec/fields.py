@@ -58,13 +58,13 @@ def one_of(*choices: str, not_yet: tuple[str, ...] = ()) -> BeforeValidator:
     return scalar(parse)
 
 
-def matching(pattern: str, what: str, example: str) -> BeforeValidator:
-    """For a cloud's identifiers, which are all in lower case."""
+def matching(pattern: str, what: str, example: str, keep_case: bool = False) -> BeforeValidator:
+    """For a cloud's identifiers. The pattern is in lower case."""
 
     def parse(typed: str) -> str:
         if not re.fullmatch(pattern, word := typed.strip().lower()):
             raise ValueError(f"{quoted(typed)} is not {what}. Give one like '{example}'.")
-        return word
+        return typed.strip() if keep_case else word
 
     return scalar(parse)
 
@@ -80,6 +80,8 @@ def _filled(typed: str) -> str:
 
 
 def _variable_name(name: str) -> str:
+    if "=" in name:
+        raise ValueError("give the variable's name alone, with no '=' and no value.")
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ValueError("this is not a variable's name. Use letters, digits and '_', with no digit first.")
     if _RESERVED.fullmatch(name):
@@ -123,6 +125,7 @@ Gigabytes = Annotated[
 Dollars = Annotated[float, scalar(units.dollars), _json_type("number", "string")]
 InnerPath = Annotated[str, scalar(_inner_path)]
 _Value = Annotated[str, scalar(_variable_value), _json_type("string", "number", "boolean", "null")]
-Variables = dict[Annotated[str, scalar(_variable_name)], _Value]
+VariableName = Annotated[str, scalar(_variable_name)]
+Variables = dict[VariableName, _Value]
 Labels = dict[Annotated[str, scalar(_filled)], _Value]
 Version = Annotated[int, scalar(_version), WithJsonSchema({"const": 1})]

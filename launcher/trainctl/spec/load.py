@@ -12,6 +12,7 @@ from trainctl.spec.check import check, section_at, type_at
 from trainctl.spec.document import CURLY_QUOTES, Blank, Document
 from trainctl.spec.faults import Fault, KeyPath, Place, Problem, SpecError, quoted
 from trainctl.spec.model import Spec
+from trainctl.spec.requirements import read_requirements
 from trainctl.spec.workspace import Workspace, find_workspace_file
 
 _QUOTED_OR_COMMENT = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(?<!\S)#[^\n]*""", re.DOTALL)
@@ -43,6 +44,8 @@ class Loaded:
     workspace: Workspace
     folder: Path
     document: Document
+    requirements: str
+    """`boot_image.pip` as the text of a requirements file."""
 
     @property
     def workdir(self) -> Path:
@@ -69,12 +72,15 @@ def load_spec(path: Path | None, overrides: Sequence[Override], workspace_file: 
     except SpecError as error:
         workspace = Workspace()
         document.faults += error.faults
+    requirements = read_requirements(spec.boot_image.pip, folder, document)
+    for name in spec.env.keys() & spec.secrets:
+        document.fault(("env", name), f"env.{name}: this is also listed in 'secrets'. Remove it from 'env'.")
     resolved = {
         "name": spec.name or _text(folder.name) or "run",
         "env": workspace.env | spec.env,
         "labels": workspace.labels | spec.labels,
     }
-    loaded = Loaded(spec.model_copy(update=resolved), workspace, folder, document)
+    loaded = Loaded(spec.model_copy(update=resolved), workspace, folder, document, requirements)
     _check_commands(spec, document)
     if not _is_folder(loaded):
         document.fault(("workdir",), f"workdir: {quoted(spec.workdir)} is not a folder. Give one relative to the spec.")
@@ -87,9 +93,10 @@ def load_workspace(path: Path | None, near: Path | None = None) -> Workspace:
         return Workspace()
     document = documents.read(path)
     workspace = check(Workspace, document)
-    if not workspace.gcp.public_ips and not workspace.gcp.subnet:
-        message = "nodes with no public address could not install packages. Add a 'subnet' that has Cloud NAT."
-        document.fault(("gcp", "public_ips"), f"gcp.public_ips: {message}")
+    for name, settings in (("gcp", workspace.gcp), ("azure", workspace.azure)):
+        if not settings.public_ips and not settings.subnet:
+            message = "nodes with no public address could not install packages. Add a 'subnet' that has NAT."
+            document.fault((name, "public_ips"), f"{name}.public_ips: {message}")
     if document.faults:
         raise SpecError(document.faults)
     return workspace
@@ -118,6 +125,7 @@ def _apply(override: Override, document: Document) -> None:
             parent[name], document.places[path[:depth]] = {}, place
         parent = parent[name]
     document.places[path] = place
+    is_collection |= path == ("boot_image", "pip")
     parent[path[-1]] = _parse(override, document) if is_collection else value or Blank()
 
 
@@ -138,13 +146,13 @@ def _parse(override: Override, document: Document) -> Any:
 
 
 def _check_commands(spec: Spec, document: Document) -> None:
-    for name, script in (("setup", spec.setup), ("run", spec.run)):
+    for name, script in (("setup", spec.setup), ("run", spec.run), ("boot_image.run", spec.boot_image.run)):
         # What a word processor makes of quotes, dashes and spaces. Here-documents may hold any prose.
         code = _QUOTED_OR_COMMENT.sub(lambda match: "_" + "\n" * match[0].count("\n"), (script or "").split("<<")[0])
         if pasted := _PASTED.search(code):
             what = {"\u00a0": "a no-break space", "\u2013": "a long dash", "\u2014": "a long dash"}
             message = f"{name}: bash does not understand {what.get(pasted[0][0], 'curly quotes')}."
-            place = _line_in((name,), code.count("\n", 0, pasted.start()), document)
+            place = _line_in(tuple(name.split(".")), code.count("\n", 0, pasted.start()), document)
             document.faults.append(
                 Fault(place, f"{message} Type the plain character, or put it inside straight quotes.")
             )

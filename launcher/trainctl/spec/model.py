@@ -16,6 +16,7 @@ from trainctl.spec.fields import (
     Labels,
     Section,
     Text,
+    VariableName,
     Variables,
     Version,
     between,
@@ -25,7 +26,7 @@ from trainctl.spec.fields import (
     text,
 )
 
-CLOUDS = ("local", "gcp")
+CLOUDS = ("local", "gcp", "azure")
 MAX_NODES = 256
 
 
@@ -37,7 +38,7 @@ class Gpus(NamedTuple):
         return f"{self.type}:{self.number}"
 
 
-def _gpus(value: object) -> Gpus | None:
+def parse_gpus(value: object) -> Gpus | None:
     typed = text(value).strip().lower()
     if typed in ("none", "0"):
         return None
@@ -55,6 +56,11 @@ def _script(typed: str) -> str:
     return re.sub(r"\r\n?", "\n", typed)
 
 
+def _pip(value: object) -> tuple[str, ...] | str:
+    return tuple(text(item).strip() for item in value) if isinstance(value, list | tuple) else text(value).strip()
+
+
+AptPackage = Annotated[str, matching(r"[a-z0-9][a-z0-9+.:-]*(=[\w.+:~*-]+)?", "one package's name", "ffmpeg")]
 Script = Annotated[str, scalar(_script)]
 Zone = Annotated[str, matching(r"[a-z][a-z0-9-]{0,40}|\d", "a zone", "us-central1-a")]
 
@@ -64,7 +70,7 @@ class Resources(Section):
     """How many machines train together."""
     gpus: Annotated[
         Gpus | None,
-        PlainValidator(_gpus),
+        PlainValidator(parse_gpus),
         PlainSerializer(lambda gpus: gpus and str(gpus)),
         WithJsonSchema({"type": ["string", "null"]}),
     ] = None
@@ -88,16 +94,25 @@ class Resources(Section):
 
 
 class BootImage(Section):
-    NOT_YET: ClassVar = {
-        "driver": "Choose a 'base' that has the driver.",
-        "apt": "Run 'sudo apt-get install' in 'setup'.",
-        "pip": "Run 'pip install' in 'setup'.",
-        "run": "Put the commands in 'setup'.",
-        "bake": "Remove it: nodes boot 'base' as it is.",
-    }
+    """Baked once for each distinct recipe, and then reused."""
 
     base: Text | None = None
-    """An image family or an exact image. The default fits the GPU."""
+    """An Ubuntu image family or an exact image. The default fits the GPU."""
+    driver: Annotated[int, between(525, 999)] | None = None
+    """The branch of NVIDIA's driver. It is installed unless the base has it. The default is what the GPU needs."""
+    apt: Annotated[tuple[AptPackage, ...], ONE_OR_MANY] = ()
+    """Ubuntu packages."""
+    pip: Annotated[
+        tuple[str, ...] | str,
+        PlainValidator(_pip),
+        PlainSerializer(lambda pip: pip if isinstance(pip, str) else list(pip)),
+        WithJsonSchema({"type": ["array", "string"], "items": {"type": "string"}}),
+    ] = ()
+    """A list of requirements, or the path of a requirements file. PyTorch is added unless they name it."""
+    run: Script | None = None
+    """Shell commands, run last, as root."""
+    bake: Flag = True
+    """With false, each node runs the same recipe at its first boot."""
 
 
 class Limits(Section):
@@ -118,7 +133,6 @@ class Spec(Section):
 
     NOT_YET: ClassVar = {
         "container": "Install what the job needs in 'setup'.",
-        "secrets": "Have the job fetch them with the node's identity.",
         "inputs": "Download them in 'setup'.",
         "copy_outputs_to": "Fetch the outputs with 'trainctl download'.",
         "checkpoints": "Save into $TRAINCTL_OUTPUT_DIR.",
@@ -132,7 +146,7 @@ class Spec(Section):
     """The version of this format."""
     name: Text | None = None
     """Any text. The default is the name of the spec's folder."""
-    cloud: Annotated[Literal["local", "gcp"], one_of(*CLOUDS, not_yet=("azure",))] = "local"
+    cloud: Annotated[Literal["local", "gcp", "azure"], one_of(*CLOUDS)] = "local"
     """Where to run."""
     zones: Annotated[tuple[Zone, ...], ONE_OR_MANY] = ()
     """Tried in order. The default is every zone of the workspace's region that has the machine."""
@@ -150,6 +164,8 @@ class Spec(Section):
     """With torchrun, `run` is what each process executes."""
     env: Variables = Field(default_factory=dict)
     """Variables for `setup` and `run`. Values arrive exactly as typed."""
+    secrets: Annotated[tuple[VariableName, ...], ONE_OR_MANY] = ()
+    """Names of variables whose values come from the caller's environment, and are masked in the logs."""
     outputs: Annotated[tuple[InnerPath, ...], ONE_OR_MANY] = ()
     """Paths in the workdir to keep, beside what is in $TRAINCTL_OUTPUT_DIR."""
     limits: Limits = Field(default_factory=Limits)

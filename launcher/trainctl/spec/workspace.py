@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from pydantic import Field
 
@@ -16,6 +16,7 @@ from trainctl.spec.fields import (
     Text,
     Variables,
     Version,
+    between,
     matching,
     one_of,
 )
@@ -27,6 +28,13 @@ GCP_PROJECT = r"([a-z][a-z0-9.-]+:)?[a-z][a-z0-9-]{4,28}[a-z0-9]"
 GCP_REGION = r"[a-z]+-[a-z]+\d+"
 _GCP_NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 _GCP_SUBNET = rf"(projects/{GCP_PROJECT}/regions/{GCP_REGION}/subnetworks/)?{_GCP_NAME}"
+
+_GUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_AZURE_NAME = r"[a-z0-9_().-]{0,89}[a-z0-9_()-]"
+_AZURE_ID = rf"/subscriptions/{_GUID}/resourcegroups/{_AZURE_NAME}/providers"
+_AZURE_SUBNET = rf"{_AZURE_ID}/microsoft\.network/virtualnetworks/{_AZURE_NAME}/subnets/{_AZURE_NAME}"
+_AZURE_IDENTITY = rf"{_AZURE_ID}/microsoft\.managedidentity/userassignedidentities/{_AZURE_NAME}"
+_AZURE_BUCKET = r"(az://)?[a-z0-9]{3,24}/[a-z0-9][a-z0-9-]{1,61}[a-z0-9]/?"
 
 TimingName = Annotated[str, one_of(*(field.name for field in dataclasses.fields(Timings)))]
 
@@ -58,17 +66,56 @@ class GcpSettings(Section):
     """Network tags for nodes."""
     self_delete: Flag = True
     """Let nodes delete their group. Otherwise only the watchdog does, some minutes later."""
+    external: Flag = False
+    """The team's own Pulumi or Terraform has made the workspace. trainctl uses it, and never changes it."""
+
+
+class AzureSettings(Section):
+    subscription: (
+        Annotated[str, matching(_GUID, "a subscription's id", "00000000-0000-0000-0000-000000000000")] | None
+    ) = None
+    """The default is $AZURE_SUBSCRIPTION_ID, or else the Azure CLI's subscription."""
+    region: Annotated[str, matching(r"[a-z]{4,30}\d?", "a region", "eastus")] | None = None
+    """The default is the Azure CLI's location, or else eastus."""
+    resource_group: (
+        Annotated[str, matching(_AZURE_NAME, "a resource group's name", "ml-platform", keep_case=True)] | None
+    ) = None
+    """For what is kept. It is made if it is missing, and never deleted."""
+    bucket: Annotated[str, matching(_AZURE_BUCKET, "ACCOUNT/CONTAINER", "acmeml/runs")] | None = None
+    """An existing blob container for results. trainctl never changes its settings."""
+    subnet: (
+        Annotated[str, matching(_AZURE_SUBNET, "a subnet's id", "/subscriptions/.../subnets/ml", keep_case=True)] | None
+    ) = None
+    """An existing subnet for nodes, which must let them reach each other."""
+    identity: (
+        Annotated[
+            str,
+            matching(
+                _AZURE_IDENTITY, "an identity's id", "/subscriptions/.../userAssignedIdentities/ml", keep_case=True
+            ),
+        ]
+        | None
+    ) = None
+    """An existing user-assigned managed identity for nodes."""
+    public_ips: Flag = True
+    """Give each node an address of its own, closed to inbound traffic. Otherwise `subnet` must have NAT."""
+    tags: Labels = Field(default_factory=dict)
+    """Azure tags for every resource, beside the labels."""
+    self_delete: Flag = True
+    """Let nodes delete their run's resource group. Otherwise only the watchdog does, some minutes later."""
+    external: Flag = False
+    """The team's own Pulumi or Terraform has made the workspace. trainctl uses it, and never changes it."""
 
 
 class Policy(Section):
-    NOT_YET: ClassVar = {"max_gpus": "Bound the team's GPUs with the cloud's own quota."}
-
     required_labels: Annotated[tuple[Text, ...], ONE_OR_MANY] = ()
     """Labels that every run must have."""
     max_cost: Dollars | None = None
     """The most that one run may cost at worst."""
     max_time: Duration | None = None
     """The longest limits.time."""
+    max_gpus: Annotated[int, between(0, 10**6)] | None = None
+    """The most GPUs that the team's live runs may hold together."""
     require_spot: Flag = False
     """Refuse runs on on-demand machines."""
 
@@ -76,11 +123,10 @@ class Policy(Section):
 class Workspace(Section):
     """What a team's runs share: the account, default labels and variables, and policy."""
 
-    NOT_YET: ClassVar = {"azure": "Use 'gcp'."}
-
     version: Version = 1
     """The version of this format."""
     gcp: GcpSettings = Field(default_factory=GcpSettings)
+    azure: AzureSettings = Field(default_factory=AzureSettings)
     labels: Labels = Field(default_factory=dict)
     """Put on every run. A spec's own labels win."""
     env: Variables = Field(default_factory=dict)

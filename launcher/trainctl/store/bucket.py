@@ -12,17 +12,20 @@ from typing import IO, TYPE_CHECKING, TypeVar
 
 import obstore
 from obstore.exceptions import AlreadyExistsError, BaseError, PermissionDeniedError, UnauthenticatedError
-from obstore.store import GCSStore, LocalStore
+from obstore.store import AzureStore, GCSStore, LocalStore
 
-from trainctl import google
+from trainctl import endpoints
 from trainctl.errors import StorageError
 
 if TYPE_CHECKING:
     from obstore import Attributes
-    from obstore.store import ClientConfig, GCSCredential, RetryConfig
+    from obstore.store import AzureCredential, ClientConfig, GCSCredential, RetryConfig
 
 PART_SIZE = 16 * 2**20
 MAX_PARTS = 9000  # GCS allows 10,000
+
+_QUICK, _PATIENT = (8, 2), (600, 5)  # seconds, and retries
+_JSON: "Attributes" = {"Content-Type": "application/json"}
 
 Advance = Callable[[int], None]
 T = TypeVar("T")
@@ -50,11 +53,13 @@ class Bucket:
     def __init__(
         self,
         url: str,
-        records: LocalStore | GCSStore,
-        files: LocalStore | GCSStore,
+        records: LocalStore | GCSStore | AzureStore,
+        files: LocalStore | GCSStore | AzureStore,
         json_attributes: "Attributes | None" = None,
+        is_missing: Callable[[], bool] = lambda: False,
     ) -> None:
         """`records` gives up quickly, so that no agent's loop stalls. `files` is patient."""
+        self._is_missing = is_missing
         self.url = url
         self._records = records
         self._files = files
@@ -77,30 +82,43 @@ class Bucket:
         """`token` is asked again every few minutes, so it should cache."""
 
         def credential() -> "GCSCredential":
-            # obstore renews five minutes before the expiry that it is told.
-            return {"token": token(), "expires_at": datetime.now(timezone.utc) + timedelta(minutes=6)}
+            return {"token": token(), "expires_at": _soon()}
 
         def store(timeout: float, retries: int) -> GCSStore:
-            host = google.storage_host()
-            client: ClientConfig = {"allow_http": host.startswith("http:"), "timeout": timedelta(seconds=timeout)}
-            retry: RetryConfig = {
-                "max_retries": retries,
-                "retry_timeout": timedelta(seconds=timeout),
-                "backoff": {"init_backoff": timedelta(seconds=0.3), "max_backoff": timedelta(seconds=5), "base": 2},
-            }
+            client, retry = _http_options(host := endpoints.google_objects(), timeout, retries)
             return GCSStore(
                 name, base_url=host, credential_provider=credential, client_options=client, retry_config=retry
             )
 
-        return cls(f"gs://{name}", store(8, 2), store(600, 5), {"Content-Type": "application/json"})
+        return cls(f"gs://{name}", store(*_QUICK), store(*_PATIENT), _JSON)
+
+    @classmethod
+    def azure(cls, name: str, token: Callable[[], str], is_missing: Callable[[], bool] = lambda: False) -> "Bucket":
+        """`name` is ACCOUNT/CONTAINER. A missing account has no host to say so, hence `is_missing`."""
+        account, container = name.split("/")
+
+        def credential() -> "AzureCredential":
+            return {"token": token(), "expires_at": _soon()}
+
+        def store(timeout: float, retries: int) -> AzureStore:
+            client, retry = _http_options(host := endpoints.azure_blobs(account), timeout, retries)
+            return AzureStore(
+                container,
+                config={"account_name": account, "endpoint": host, "use_emulator": False, "skip_signature": False},
+                credential_provider=credential,
+                client_options=client,
+                retry_config=retry,
+            )
+
+        return cls(f"az://{name}", store(*_QUICK), store(*_PATIENT), _JSON, is_missing)
 
     def get(self, key: str) -> bytes | None:
-        with self._failing("read", key), contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(NoSuchBucket), self._failing("read", key), contextlib.suppress(FileNotFoundError):
             return bytes(obstore.get(self._records, key).bytes())
         return None
 
     def exists(self, key: str) -> bool:
-        with self._failing("read", key), contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(NoSuchBucket), self._failing("read", key), contextlib.suppress(FileNotFoundError):
             obstore.head(self._records, key)
             return True
         return False
@@ -173,14 +191,27 @@ class Bucket:
             yield
         except (BaseError, OSError) as error:
             text, failed = str(error).partition("\n\nDebug source")[0], f"Cannot {verb} {self.url}/{key}"
-            if "NoSuchBucket" in text:
+            if "NoSuchBucket" in text or "ContainerNotFound" in text or self._is_missing():
                 raise NoSuchBucket(f"The bucket {self.url} does not exist. Check its name.") from None
-            detail = (re.search(r"<(?:Details|Message)>(.*?)</", text) or [text, text])[1]
+            detail = (re.search(r"<(?:Details|Message)>([^<\n]*)", text) or [text, text])[1]
             if isinstance(error, UnauthenticatedError) or "401 Unauthorized" in text:
                 raise StorageError(f"{failed}: the credentials were not accepted. Sign in again.") from None
             if isinstance(error, PermissionDeniedError) or "403 Forbidden" in text:
                 raise StorageError(f"{failed}: {detail} Ask the bucket's owner for access.") from None
             raise StorageError(f"{failed}: {detail}") from None
+
+
+def _soon() -> datetime:
+    return datetime.now(timezone.utc) + timedelta(minutes=6)  # obstore renews a token five minutes before its expiry
+
+
+def _http_options(host: str, timeout: float, retries: int) -> tuple["ClientConfig", "RetryConfig"]:
+    retry: RetryConfig = {
+        "max_retries": retries,
+        "retry_timeout": timedelta(seconds=timeout),
+        "backoff": {"init_backoff": timedelta(seconds=0.3), "max_backoff": timedelta(seconds=5), "base": 2},
+    }
+    return {"allow_http": host.startswith("http:"), "timeout": timedelta(seconds=timeout)}, retry
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T], workers: int = 8) -> list[R]:

@@ -56,6 +56,11 @@ class Directory:
             raise UsageError(f"The workspace file has several clouds. Add --cloud {either(described)}.")
         return CLOUDS[self.only or (*described, "local")[0]](self.workspace)
 
+    def current_clouds(self) -> list[Cloud]:
+        """The one that was asked for, or else every one that has an account."""
+        clouds = (kind(self.workspace) for name, kind in CLOUDS.items() if self.only in (None, name))
+        return [cloud for cloud in clouds if cloud.configured or self.only]
+
     def each_cloud(self, read: Callable[[Cloud], list[T]], ambient: bool = True) -> Iterator[T]:
         """One unreachable account hides no other. `ambient` adds accounts that only the environment names."""
         used = {(launch.cloud, *launch.account.values()): launch for launch in launches.all_launches()}

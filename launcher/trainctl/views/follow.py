@@ -1,5 +1,6 @@
 """A run's log lines and phases, as they come."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ class Line:
 
     @property
     def label(self) -> str:
-        return f"node-{self.vm.rpartition('-')[2] if self.node is None else self.node}"
+        return f"node-{re.split('[-_]', self.vm)[-1] if self.node is None else self.node}"
 
 
 class Lines:
@@ -106,4 +107,4 @@ def _boot_phase(run: Run) -> str:
     phases = {beat.phase for beat in in_parallel(run.store.heartbeat, sample) if beat}
     if Phase.STAGING in phases:
         return "Staging the code"
-    return "Running setup" if Phase.SETUP in phases and run.job.setup else ""
+    return "Running setup" if Phase.SETUP in phases and (run.job.setup or run.job.image) else ""

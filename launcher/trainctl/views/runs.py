@@ -65,6 +65,7 @@ def summary(run: Run, found: Status) -> dict[str, Any]:
         "nodes": job.nodes,
         "nodes_up": found.nodes_up,
         "machine": job.machine,
+        "image": job.image and job.image.id,
         "gpus_per_node": job.gpus,
         "labels": job.labels,
         "cost_usd": None if found.cost_usd is None else round(found.cost_usd, 4),

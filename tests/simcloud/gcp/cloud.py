@@ -1,18 +1,23 @@
 """The project as a whole: its endpoints, and what the stand-in provider does in it."""
 
+import base64
 import copy
+import dataclasses
 import json
 from urllib.parse import unquote
 
 from tests.simcloud.base import SimulatedCloud
-from tests.simcloud.gcp import discovery, kinds, rules, scheduler
+from tests.simcloud.clock import TICK
+from tests.simcloud.gcp import discovery, kinds, rules
 from tests.simcloud.gcp.compute import Compute
 from tests.simcloud.gcp.iam import ROLES, USER, Iam
+from tests.simcloud.gcp.scheduler import Scheduler
 from tests.simcloud.gcp.storage import Storage
-from tests.simcloud.provider import Provider
+from tests.simcloud.provider import Provider, asset_bytes
 from tests.simcloud.web import Refusal, Response, Server
 
 _BUCKET = "gcp:storage/bucket:Bucket"
+_OTHER_APIS = ("secretmanager", "serviceusage", "cloudresourcemanager", "cloudscheduler")
 _OF_RUNS = ("InstanceGroupManager", "InstanceTemplate", "ResourcePolicy", "Job")
 _MUTABLE = {"labels", "permissions", "sourceContents", "httpTarget", "description"}
 
@@ -21,19 +26,20 @@ class Gcp(SimulatedCloud):
     name = "gcp"
     project = "acme-ml"
 
-    def __init__(self, folder, software, snapshot=({}, {})):
-        resources, buckets = copy.deepcopy(snapshot)
-        super().__init__(folder, resources)
+    def __init__(self, folder, software, snapshot=({}, {}, {})):
+        resources, buckets, baked = copy.deepcopy(snapshot)
+        super().__init__(folder, resources, baked)
         self.iam = Iam(self)
         self.storage = Storage(self.iam, buckets)
         self.compute = Compute(self, software)
-        self.scheduler = scheduler.Scheduler(self)
+        self.scheduler = Scheduler(self, "Job")
         self._api = Server(self._answer, self.complaints)
         self._backend = Server(self._answer_engine, self.complaints)
         self._provider = Provider(self)
         self.endpoints = {
             "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE": f"{self._api.url}/compute/v1/",
             "CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE": f"{self._api.url}/storage/v1/",
+            **{f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{api.upper()}": f"{self._api.url}/{api}/" for api in _OTHER_APIS},
         }
         self.env = self.endpoints | {
             "GOOGLE_CLOUD_PROJECT": self.project,
@@ -43,23 +49,22 @@ class Gcp(SimulatedCloud):
         }
         """A launcher's settings."""
         self.every(0.05, self.compute.tick)
-        self.every(scheduler.TICK, self.scheduler.tick)
+        self.every(TICK, self.scheduler.tick)
 
     def snapshot(self):
-        return copy.deepcopy((self.resources, self.storage.buckets))
+        return copy.deepcopy((self.resources, self.storage.buckets, self.baked))
 
-    def billing(self):
-        """What costs money by the hour."""
-        return self.compute.billing()
+    def objects(self):
+        """By bucket and key."""
+        return {
+            (name, key): blob.data for name, blobs in self.storage.buckets.items() for key, blob in blobs.copy().items()
+        }
 
-    def of_runs(self):
-        """All that is there for some run's sake, Pulumi's stacks included."""
-        stacks = [key for blobs in self.storage.buckets.values() for key in blobs.copy() if "/trainctl/run-" in key]
-        return [kind for kind in self.kinds() if kind in _OF_RUNS] + stacks + self.billing()
+    def keys(self):
+        return list(self.objects())
 
-    def locks(self):
-        keys = (key for blobs in self.storage.buckets.values() for key in blobs.copy())
-        return [key for key in keys if key.startswith((".pulumi/locks/", "claims/"))]
+    def _of_runs(self):
+        return [kind for kind in self.kinds() if kind in _OF_RUNS]
 
     def close(self):
         super().close()
@@ -71,6 +76,8 @@ class Gcp(SimulatedCloud):
             raise Refusal(403, f"The caller does not have permission on the project {project}")
 
     def _answer(self, request):
+        if (api := request.path.split("/")[1]) in _OTHER_APIS:
+            return self.rest(api, dataclasses.replace(request, path=request.path.removeprefix(f"/{api}")))
         if request.path.startswith(("/compute/v1/", "/storage/v1/")):
             return self.rest(request.path.split("/")[1], request)
         try:
@@ -107,11 +114,33 @@ class Gcp(SimulatedCloud):
                 self._add(who, _BUCKET, request.json() | {"project": self.project})
             case "storage.buckets.delete":
                 self._remove(who, _BUCKET, at["bucket"])
+            case "serviceusage.services.get":
+                disabled = at["servicesId"].partition(".")[0] in self.iam.disabled_apis
+                return {"state": "DISABLED" if disabled else "ENABLED"}
+            case "cloudresourcemanager.projects.testIamPermissions":
+                return {"permissions": sorted(set(request.json()["permissions"]) - self.iam.denied)}
+            case _ if method.startswith("secretmanager."):
+                return self._secret(who, method.rpartition(".")[2], at, request)
             case "cloudscheduler.projects.locations.jobs.delete":
                 self._remove(who, "gcp:cloudscheduler/job:Job", request.path.removeprefix("/v1/"))
             case _:
                 raise AssertionError(f"the simulated cloud does not serve {method}")
         return {"kind": method}
+
+    def _secret(self, who, verb, at, request):
+        self.require_project(at["projectsId"])
+        name = at.get("secretsId") or request.query["secretId"]
+        right = {"addVersion": "versions.add", "access": "versions.access"}.get(verb, f"secrets.{verb}")
+        self.iam.require(who, f"secretmanager.{right}", name=f"projects/123456789/secrets/{name}")
+        if (name in self.secrets) == (verb == "create"):
+            raise Refusal(409 if verb == "create" else 404, f"Secret [{name}]")
+        if verb == "access":
+            return {"payload": {"data": base64.b64encode(self.secrets[name].encode()).decode()}}
+        if verb == "delete":
+            del self.secrets[name]
+        else:
+            self.secrets[name] = base64.b64decode(request.json().get("payload", {}).get("data", "")).decode()
+        return {}
 
     def provider_error(self, refusal):
         return f"1 error occurred:\n\t* googleapi: Error {refusal.status}: {refusal}\n"
@@ -150,7 +179,7 @@ class Gcp(SimulatedCloud):
         for reference in self._references(name, inputs):
             if reference not in self.resources:
                 raise Refusal(400, f"The resource '{reference}' was not found")
-        if name in ("InstanceTemplate", "Job", "Workflow"):
+        if name in ("InstanceTemplate", "Instance", "Job", "Workflow"):
             self.iam.require(who, "iam.serviceAccounts.actAs")
         if name == "Workflow" and not self.of_kind("ServiceIdentity"):
             raise Refusal(400, "Workflows service agent does not exist")
@@ -158,6 +187,15 @@ class Gcp(SimulatedCloud):
             rules.check_template(inputs)
         if name == "InstanceGroupManager":
             self.compute.add_group(resource_id, inputs, self.resources[inputs["versions"][0]["instanceTemplate"]][1])
+        if name == "Instance":
+            self.compute.add_builder(resource_id, inputs)
+        if name == "Image":
+            self.baked[resource_id] = self.compute.capture(inputs)
+        if name == "BucketObject":
+            data = inputs["content"].encode() if "content" in inputs else asset_bytes(inputs["source"])
+            self.storage.put(who, inputs["bucket"], inputs["name"], data, inputs["contentType"])
+        if name == "SecretVersion":
+            self.secrets[inputs["secret"].rpartition("/")[2]] = inputs["secretData"]
         if name == "Bucket":
             self.storage.buckets[resource_id] = {}
         self.resources[resource_id] = (token, _outputs(token, resource_id, inputs))
@@ -173,7 +211,7 @@ class Gcp(SimulatedCloud):
             case "IAMMember" | "BucketIAMMember":
                 role = None if inputs["role"] in ROLES else inputs["role"]
                 found = [account(inputs["member"]), role, inputs.get("bucket")]
-            case "InstanceTemplate":
+            case "InstanceTemplate" | "Instance":
                 subnet = inputs["networkInterfaces"][0]["subnetwork"]
                 found = [account(inputs["serviceAccount"]["email"]), subnet, inputs.get("resourcePolicies")]
             case "InstanceGroupManager":
@@ -199,6 +237,8 @@ class Gcp(SimulatedCloud):
                 raise Refusal(409, "The bucket you tried to delete is not empty.")
             del self.storage.buckets[resource_id]
         self.compute.delete_group(resource_id)
+        self.compute.delete_builder(resource_id)
+        self.baked.pop(resource_id, None)
         self.forget(resource_id)
 
 

@@ -2,28 +2,25 @@
 
 import re
 import secrets
-import threading
 import time
-from dataclasses import dataclass
 
-from tests.simcloud.gcp import rules
+from tests.simcloud.gcp import discovery, rules
 from tests.simcloud.gcp.vm import Vm
-from tests.simcloud.machine import SOFT_OFF
+from tests.simcloud.hosts import Fleet
+from tests.simcloud.machine import SOFT_OFF, Image
 from tests.simcloud.web import Refusal
 
 ZONES = ("us-central1-a", "us-central1-b", "us-central1-c", "europe-west4-a")
 _LINK = "https://www.googleapis.com/compute/v1/"
 _PUBLIC_IMAGES = {
-    ("deeplearning-platform-release", "pytorch-2-9-cu129-ubuntu-2404-nvidia-580"): 100,
-    ("ubuntu-os-accelerator-images", "ubuntu-accelerator-2404-amd64-with-nvidia-580"): 10,
-    ("ubuntu-os-cloud", "ubuntu-2404-lts-amd64"): 10,
+    f"projects/{project}/global/images/{family}-v20261201": Image(size, driver, family=family)
+    for project, family, size, driver in [
+        ("deeplearning-platform-release", "pytorch-2-9-cu129-ubuntu-2404-nvidia-580", 100, "580.95.05"),
+        ("ubuntu-os-accelerator-images", "ubuntu-accelerator-2404-amd64-with-nvidia-580", 10, "580.95.05"),
+        ("ubuntu-os-cloud", "ubuntu-2404-lts-amd64", 10, None),
+    ]
 }
-
-
-@dataclass(frozen=True)
-class Image:
-    family: str | None
-    size_gb: int
+_REGIONAL_METRICS = ("CPUS", "PREEMPTIBLE_CPUS", "NVIDIA_T4_GPUS", "PREEMPTIBLE_NVIDIA_T4_GPUS", "NVIDIA_A100_GPUS")
 
 
 class Group:
@@ -39,7 +36,7 @@ class Group:
     def repair(self):
         for name in set(self.names) - self.vms.keys():
             disk = self.template["disks"][0]
-            image = self._compute.images.get(disk["sourceImage"])
+            image = self._compute.image(disk["sourceImage"])
             if error := self._compute.zone_errors.get(self.zone):
                 self.errors[name] = error
             elif image is None:
@@ -47,7 +44,9 @@ class Group:
             elif disk["diskSizeGb"] < image.size_gb:
                 self.errors[name] = ("INVALID_USAGE", "The disk cannot be smaller than the image")
             else:
-                self.vms[name] = Vm(self._compute.cloud, name, self.zone, self.template, self._compute.software)
+                self.vms[name] = Vm(
+                    self._compute.cloud, name, self.zone, self.template, image, rules.gpus(self.template)
+                )
 
     def lose(self, name, patience):
         """The replacement has the same name and an empty disk."""
@@ -63,32 +62,42 @@ class Group:
         return {"name": name, "currentAction": "CREATING", "lastAttempt": {"errors": {"errors": errors}}}
 
 
-class Compute:
+class Compute(Fleet):
     def __init__(self, cloud, software):
-        self.cloud = cloud
-        self.software = software
-        self.groups = {}
+        super().__init__(cloud, software)
         self.stray_disks = []
-        self.zone_errors = {}
-        """For a zone, the code and message with which every VM fails there."""
-        self.not_offered = set()
-        """Pairs of a zone and a machine type or accelerator."""
-        self.images = {
-            f"projects/{project}/global/images/{family}-v20261201": Image(family, size)
-            for (project, family), size in _PUBLIC_IMAGES.items()
-        }
-        self._lock = threading.RLock()
-
-    @property
-    def vms(self):
-        return [vm for group in list(self.groups.values()) for _, vm in sorted(group.vms.copy().items())]
 
     def billing(self):
-        """A group with no VM yet counts, since it would get one."""
-        return [*self.groups, *(vm.name for vm in self.vms), *self.stray_disks]
+        return super().billing() + self.stray_disks
+
+    def image(self, path):
+        return (_PUBLIC_IMAGES | self.cloud.baked).get(self._exact(path))
+
+    def _exact(self, path):
+        folder, _, family = path.partition("/family/")
+        return next((p for p, found in _PUBLIC_IMAGES.items() if p.startswith(folder) and found.family == family), path)
+
+    def add_builder(self, path, inputs):
+        disk = inputs["bootDisk"]["initializeParams"]
+        if (image := self.image(disk["image"])) is None or disk["size"] < image.size_gb:
+            raise Refusal(400, f"The image {disk['image']} is missing, or larger than the disk")
+        vm = Vm(self.cloud, inputs["name"], inputs["zone"], inputs, image)
+        limit = inputs.get("scheduling", {})
+        lasts = limit["maxRunDuration"]["seconds"] if limit.get("instanceTerminationAction") == "DELETE" else 10**9
+        vm.ends, vm.size_gb = self.cloud.now() + lasts, disk["size"]
+        self.builders[path] = vm
+
+    def capture(self, inputs):
+        vm = self.builders.get(inputs["sourceDisk"].replace("/disks/", "/instances/"))
+        if not (vm and vm.stopped):
+            raise Refusal(400, f"The disk '{inputs['sourceDisk']}' is missing, or in use by a running VM")
+        return vm.machine.capture(vm.size_gb)
 
     def tick(self):
-        with self._lock:
+        with self.lock:
+            for path, vm in list(self.builders.items()):
+                if not vm.stopped and self.cloud.now() > vm.ends:
+                    self.delete_builder(path)
             for path, group in list(self.groups.items()):
                 if not group.deleting:
                     group.repair()
@@ -109,22 +118,6 @@ class Compute:
         while path in self.groups and not self.cloud.closed.is_set():
             time.sleep(0.02)
 
-    def preempt(self, vm, notice):
-        """The VM has `notice` seconds to its soft-off. With None it just vanishes."""
-        if notice is not None:
-            vm.give_notice()
-            time.sleep(notice)
-        with self._lock:
-            for group in self.groups.values():
-                if group.vms.get(vm.name) is vm:
-                    group.lose(vm.name, 0 if notice is None else SOFT_OFF)
-
-    def close(self):
-        with self._lock:
-            for vm in self.vms:
-                vm.delete()
-            self.groups.clear()
-
     def answer(self, who, method, at, request):
         _, collection, verb = method.split(".")
         permission = {"aggregatedList": "list", "listManagedInstances": "get"}.get(verb, verb)
@@ -136,6 +129,12 @@ class Compute:
                 return self._offers(collection, request.query)
             case "images", "get" | "getFromFamily":
                 return self._image(at)
+            case "projects", "get":
+                return self._quotas(["GPUS_ALL_REGIONS"])
+            case "regions", "get":
+                return self._quotas(_REGIONAL_METRICS)
+            case "instances", _:
+                return self._builder(verb, "projects/{project}/zones/{zone}/instances/{instance}".format(**at))
             case "instanceGroupManagers", _:
                 return self._group(who, verb, at)
         raise AssertionError(f"the simulated cloud does not serve {method}")
@@ -149,12 +148,25 @@ class Compute:
         more = {"nextPageToken": str(page + 1)} if ZONES[page + 1 :] else {}
         return {"items": {f"zones/{ZONES[page]}": found}, **more}
 
+    def _quotas(self, metrics):
+        limits = {metric: self.quotas.get(metric, 0 if "PREEMPTIBLE" in metric else 1000) for metric in metrics}
+        answer = {"quotas": [{"metric": metric, "limit": limit, "usage": 0} for metric, limit in limits.items()]}
+        discovery.check_body("compute", "Region", answer)
+        return answer
+
     def _image(self, at):
-        for path, image in self.images.items():
-            project, name = path.split("/")[1::3]
-            if project == at["project"] and (name == at["image"] if "image" in at else image.family == at["family"]):
-                return {"name": name, "selfLink": _LINK + path, "diskSizeGb": str(image.size_gb), "status": "READY"}
-        raise Refusal(404, "The resource was not found")
+        path = self._exact(f"projects/{at['project']}/global/images/" + (at.get("image") or f"family/{at['family']}"))
+        if (image := self.image(path)) is None:
+            raise Refusal(404, "The resource was not found")
+        return {"selfLink": _LINK + path, "diskSizeGb": str(image.size_gb), "status": "READY"}
+
+    def _builder(self, verb, path):
+        if (vm := self.builders.get(path)) is None:
+            raise Refusal(404, f"The resource '{path}' was not found")
+        if verb == "get":
+            return {"status": "TERMINATED" if vm.stopped else "RUNNING"}
+        {"stop": vm.stop, "delete": lambda: self.delete_builder(path)}[verb]()
+        return {"kind": "compute#operation", "status": "RUNNING"}
 
     def _group(self, who, verb, at):
         path = "projects/{project}/zones/{zone}/instanceGroupManagers/{instanceGroupManager}".format(**at)

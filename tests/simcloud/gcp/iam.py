@@ -1,5 +1,7 @@
 """Who may do what. A service account has only what the stacks granted it."""
 
+import re
+
 from tests.simcloud.web import Refusal
 
 USER = "user"
@@ -9,6 +11,14 @@ ROLES = {
     "roles/workflows.invoker": {"workflows.executions.create"},
 }
 _TITLES = {"compute": "Compute Engine", "cloudscheduler": "Cloud Scheduler", "workflows": "Workflows"}
+
+
+def _holds(expression, name):
+    """The one form of CEL that is needed."""
+    before, prefix = re.fullmatch(
+        r"resource\.name\.extract\('(.+)\{\w+\}'\)\.startsWith\('(.+)'\)", expression
+    ).groups()
+    return name.partition(before)[2].startswith(prefix)
 
 
 class Iam:
@@ -38,15 +48,15 @@ class Iam:
                 "it is disabled. Enable it by visiting the console then retry.",
             )
 
-    def require(self, who, permission, bucket=None):
+    def require(self, who, permission, bucket=None, name=""):
         if who == USER:
             self.used.add(permission)
-        if permission in self.denied if who == USER else permission not in self._granted(who, bucket):
+        if permission in self.denied if who == USER else permission not in self._granted(who, bucket, name):
             if permission.startswith("compute."):
                 raise Refusal(403, f"Required '{permission}' permission for 'projects/{self._cloud.project}'")
             raise Refusal(403, f"Permission '{permission}' denied on resource (or it may not exist).")
 
-    def _granted(self, account, bucket):
+    def _granted(self, account, bucket, name):
         cloud = self._cloud
         roles = ROLES | {name: set(role["permissions"]) for name, role in cloud.of_kind("IAMCustomRole").items()}
         bindings = [*cloud.of_kind("IAMMember").values(), *cloud.of_kind("BucketIAMMember").values()]
@@ -54,5 +64,6 @@ class Iam:
             permission
             for binding in bindings
             if binding["member"] == f"serviceAccount:{account}" and binding.get("bucket", bucket) == bucket
+            if "condition" not in binding or _holds(binding["condition"]["expression"], name)
             for permission in roles.get(binding["role"], ())
         }

@@ -50,6 +50,17 @@ def _template(inputs):
     return {"name": inputs["name"], "properties": properties}
 
 
+def _instance(inputs):
+    boot = inputs["bootDisk"]
+    initial = _renamed(boot["initializeParams"], image="sourceImage", size="diskSizeGb", type="diskType")
+    return _renamed(inputs, ("bootDisk", "serviceAccount")) | {
+        "disks": [boot | {"initializeParams": initial}],
+        "serviceAccounts": [inputs["serviceAccount"]],
+        "metadata": {"items": [{"key": key, "value": value} for key, value in inputs["metadata"].items()]},
+        "tags": {"items": inputs.get("tags", [])},
+    }
+
+
 def _account(inputs):
     return {"accountId": inputs["accountId"], "serviceAccount": _renamed(inputs, ("accountId",))}
 
@@ -134,6 +145,29 @@ KINDS = {
         "compute.instanceGroupManagers.create",
         lambda inputs: _renamed(inputs, ("waitForInstances",)),
         ("baseInstanceName", r"[a-z][-a-z0-9]{0,57}"),
+    ),
+    "gcp:compute/instance:Instance": Kind(
+        "compute", "Instance", "projects/{project}/zones/{zone}/instances/{name}", "compute.instances.create", _instance
+    ),
+    "gcp:compute/image:Image": Kind("compute", "Image", _GLOBAL + "/images/{name}", "compute.images.create"),
+    "gcp:storage/bucketObject:BucketObject": Kind(
+        "storage",
+        "Object",
+        "{bucket}-{name}",
+        "storage.objects.create",
+        lambda inputs: _renamed(inputs, ("content", "source", "deletionPolicy")),
+    ),
+    "gcp:secretmanager/secret:Secret": Kind(
+        "secretmanager",
+        "Secret",
+        "projects/{project}/secrets/{secretId}",
+        "secretmanager.secrets.create",
+        lambda inputs: (
+            _renamed(inputs, ("secretId",)) | {"replication": _renamed(inputs["replication"], auto="automatic")}
+        ),
+    ),
+    "gcp:secretmanager/secretVersion:SecretVersion": Kind(
+        "secretmanager", None, "{secret}/versions/1", "secretmanager.versions.add"
     ),
     "gcp:workflows/workflow:Workflow": Kind(
         "workflows",

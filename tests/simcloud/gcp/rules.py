@@ -24,6 +24,16 @@ def is_machine(name):
     return bool(re.fullmatch(_MACHINES, name))
 
 
+def gpus(template):
+    machine = template["machineType"]
+    if machine.startswith("g2-"):
+        return {"24": 2, "48": 4, "96": 8}.get(machine[12:], 1)
+    if machine.startswith("g4-"):
+        return int(machine[12:]) // 48
+    own = re.search(r"-(\d+)g$", machine)
+    return int(own[1]) if own else sum(gpu["count"] for gpu in template.get("guestAccelerators", []))
+
+
 def _require(condition, message):
     if not condition:
         raise Refusal(400, f"Invalid value: {message}")

@@ -1,31 +1,16 @@
-"""Cloud Scheduler. Every job fires at each tick, whatever its schedule, and executions may overlap."""
+"""Cloud Scheduler."""
 
 import base64
 import json
 import re
-import threading
 
+from tests.simcloud.clock import Clock
 from tests.simcloud.gcp import discovery
 from tests.simcloud.gcp.workflows import Raised, Workflow
 from tests.simcloud.web import Refusal, Request
 
-TICK = 1
 
-
-class Scheduler:
-    def __init__(self, cloud):
-        self._cloud = cloud
-        self.paused = False
-        self.results = []
-        """What each execution returned or raised."""
-
-    def timers(self):
-        return list(self._cloud.of_kind("Job").values())
-
-    def tick(self):
-        for job in () if self.paused else self.timers():
-            threading.Thread(target=self._cloud.guarded, args=(self.fire, job), daemon=True).start()
-
+class Scheduler(Clock):
     def fire(self, job):
         cloud, target = self._cloud, job["httpTarget"]
         assert re.fullmatch(r"[\d*/,-]+( [\d*/,-]+){4}", job["schedule"])

@@ -60,7 +60,7 @@ class Storage:
             raise Refusal(404, f"No such object: {bucket}/{key}", "NoSuchKey")
         return blob
 
-    def _put(self, who, bucket, key, data, content_type, if_generation=None):
+    def put(self, who, bucket, key, data, content_type, if_generation=None):
         if len(key.encode()) > 1024 or re.search(r"[\r\n]", key):
             raise Refusal(400, "The specified object name is not valid.", "InvalidObjectName")
         with self._lock:
@@ -103,7 +103,7 @@ class Storage:
             return self._multipart(who, bucket, key, request)
         if request.method == "PUT":
             condition, content_type = map(request.headers.get, ("x-goog-if-generation-match", "content-type"))
-            return self._media(self._put(who, bucket, key, request.body, content_type, condition), with_data=False)
+            return self._media(self.put(who, bucket, key, request.body, content_type, condition), with_data=False)
         if request.method == "DELETE":
             return self._delete(who, bucket, key)
         assert request.method in ("GET", "HEAD")
@@ -137,7 +137,7 @@ class Storage:
             return Response(status=204)
         if any(len(part) < 5 * 2**20 for part in parts[:-1]):
             raise Refusal(400, "A part is smaller than 5 MiB.", "InvalidArgument")
-        blob = self._put(who, bucket, key, b"".join(parts), None)
+        blob = self.put(who, bucket, key, b"".join(parts), None)
         body = _xml("CompleteMultipartUploadResult", ETag=blob.etag).encode()
         return Response(body, headers={"x-goog-generation": blob.generation})
 
@@ -147,7 +147,7 @@ class Storage:
             head = f"Content-Type: {request.headers['content-type']}\r\n\r\n".encode()
             about, media = email.message_from_bytes(head + request.body).get_payload()
             key = json.loads(about.get_payload())["name"]
-            blob = self._put(who, bucket, key, media.get_payload(decode=True), media.get_content_type())
+            blob = self.put(who, bucket, key, media.get_payload(decode=True), media.get_content_type())
             return Response.json(_described(bucket, key, blob))
         if not rest:
             found = self._list(who, bucket, request.query)
@@ -155,7 +155,7 @@ class Storage:
             return Response.json({"items": items, "prefixes": [key for key, blob in found if not blob]})
         if rest[1:2] == ["rewriteTo"]:
             source = self._get(who, bucket, rest[0])
-            copy = self._put(who, rest[3], rest[5], source.data, source.type)
+            copy = self.put(who, rest[3], rest[5], source.data, source.type)
             return Response.json({"done": True, "resource": _described(rest[3], rest[5], copy)})
         if rest[1:]:
             raise Refusal(404, "Not Found")  # a slash in an object's name has to be percent-encoded

@@ -1,32 +1,22 @@
 """One Compute Engine VM, with its own metadata server."""
 
-import threading
-
-from tests.simcloud.machine import Machine
-from tests.simcloud.web import Refusal, Response, Server
+from tests.simcloud import hosts
+from tests.simcloud.web import Refusal, Response
 
 
-class Vm:
-    def __init__(self, cloud, name, zone, template, software):
-        self.name = name
-        self.address = cloud.next_address()
-        self._cloud, self._zone, self._account = cloud, zone, template["serviceAccount"]
+class Vm(hosts.Vm):
+    def __init__(self, cloud, name, zone, settings, image, gpus=0):
+        self._zone, self._account = zone, settings["serviceAccount"]
         self._preempted = False
-        self._changed = threading.Condition()
-        self._metadata = Server(self._answer, cloud.complaints)
-        env = cloud.endpoints | {"GCE_METADATA_HOST": self._metadata.host}
-        root = cloud.folder / f"{name}-{self.address.replace('.', '-')}"
-        self.machine = Machine(root, template["metadata"]["user-data"], software, env, cloud.complaints)
+        super().__init__(cloud, name, settings["metadata"]["user-data"], image, gpus)
+
+    def _metadata_variables(self):
+        return {"GCE_METADATA_HOST": self._metadata.host}
 
     def give_notice(self):
         with self._changed:
             self._preempted = True
             self._changed.notify_all()
-
-    def delete(self, patience=0):
-        self.machine.power_off(patience)
-        self.machine.erase()
-        self._metadata.close()
 
     def _answer(self, request):
         if request.headers.get("metadata-flavor") != "Google":

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from trainctl.records.job import Job
 from trainctl.store.bucket import Bucket
 
 
@@ -11,6 +12,14 @@ class Host(Protocol):
     """A replacement has the same name."""
     address: str
     bucket: Bucket
+
+    def boot_steps(self, job: Job) -> list[tuple[str, list[str]]]:
+        """Named commands that must succeed before the node is fit for the job."""
+
+    def secrets(self) -> dict[str, str]: ...
+
+    def delete_secrets(self) -> None:
+        """Secrets that are already gone are no error."""
 
     def environment(self) -> dict[str, str]:
         """The variables that the job starts from."""

@@ -1,16 +1,17 @@
 """A node that is a VM in a managed instance group."""
 
-import http.client
+import base64
 import json
 import logging
 import os
 import threading
 import time
-import urllib.request
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from trainctl import google
+from trainctl import endpoints, rest
+from trainctl.agent.hosts.vm import VmHost
 from trainctl.errors import CloudError
 from trainctl.store.bucket import Bucket
 
@@ -20,14 +21,8 @@ LONG_POLL = 60
 
 
 def _metadata(path: str, timeout: float = 5) -> tuple[str, str]:
-    """The value and its ETag."""
     host = os.environ.get("GCE_METADATA_HOST") or "metadata.google.internal"
-    request = urllib.request.Request(f"http://{host}/computeMetadata/v1/{path}", headers={"Metadata-Flavor": "Google"})
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=timeout) as reply:
-            return reply.read().decode(), reply.headers.get("ETag", "0")
-    except (OSError, http.client.HTTPException) as error:
-        raise CloudError(f"The metadata server did not give {path}: {error}") from None
+    return rest.metadata(f"http://{host}/computeMetadata/v1/{path}", {"Metadata-Flavor": "Google"}, timeout)
 
 
 def _token() -> str:
@@ -35,26 +30,23 @@ def _token() -> str:
     return str(json.loads(_metadata("instance/service-accounts/default/token")[0])["access_token"])
 
 
-class GcpHost:
-    def __init__(self, bucket: str, group: str, tools: Path) -> None:
-        """`tools` is a folder for the end of the job's PATH."""
+class GcpHost(VmHost):
+    def __init__(self, config: dict[str, Any], folder: Path) -> None:
+        super().__init__(config, folder)
         self.vm = _metadata("instance/name")[0]
         self.address = _metadata("instance/network-interfaces/0/ip")[0]
-        self.bucket = Bucket.gcs(bucket, _token)
+        self.bucket = Bucket.gcs(config["bucket"], _token)
         project, zone = _metadata("project/project-id")[0], _metadata("instance/zone")[0].rpartition("/")[2]
-        self._group = f"projects/{project}/zones/{zone}/instanceGroupManagers/{group}"
-        self._tools = tools
+        group = f"projects/{project}/zones/{zone}/instanceGroupManagers/{config['group']}"
+        self._group = f"{endpoints.google('compute')}/{group}"
+        self._secret = f"{endpoints.google('secretmanager')}/projects/{project}/secrets/{config['secret']}"
 
-    def environment(self) -> dict[str, str]:
-        """A service gets no login shell, so this gives the job what one would on Google's images."""
-        installed = [folder for folder in ("/opt/conda/bin", "/usr/local/cuda/bin") if os.path.isdir(folder)]
-        path = [os.path.expanduser("~/.local/bin"), *installed, os.environ["PATH"], str(self._tools)]
-        return {
-            "LANG": "C.UTF-8",
-            **os.environ,
-            "PATH": os.pathsep.join(path),
-            "PIP_BREAK_SYSTEM_PACKAGES": "1",  # else Ubuntu refuses `pip install` outside a virtual environment
-        }
+    def secrets(self) -> dict[str, str]:
+        found = rest.call("GET", f"{self._secret}/versions/latest:access", _token())
+        return dict(json.loads(base64.b64decode(found["payload"]["data"])))
+
+    def delete_secrets(self) -> None:
+        rest.delete(self._secret, _token())
 
     def has_notice(self) -> bool:
         return _metadata("instance/preempted")[0] == "TRUE"
@@ -74,8 +66,4 @@ class GcpHost:
         on_notice()
 
     def delete_group(self) -> None:
-        try:
-            google.call("DELETE", f"{google.endpoint('compute')}/{self._group}", _token())
-        except google.GoogleError as error:
-            if error.status != 404:
-                raise
+        rest.delete(self._group, _token())

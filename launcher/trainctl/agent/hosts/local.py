@@ -1,20 +1,33 @@
 """A node that is a process on the caller's machine."""
 
 import contextlib
+import json
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from trainctl.records.job import Job
 from trainctl.store.bucket import Bucket
 
 
 class LocalHost:
     address = "127.0.0.1"
 
-    def __init__(self, vm: str, bucket: Path, delete_request: Path) -> None:
-        self.vm = vm
-        self.bucket = Bucket.folder(bucket)
-        self._delete_request = delete_request
+    def __init__(self, config: dict[str, Any], folder: Path) -> None:
+        self.vm = str(config["vm"])
+        self.bucket = Bucket.folder(Path(config["bucket"]))
+        self._delete_request = Path(config["delete_request"])
+        self._secret = Path(config["secret"])
+
+    def boot_steps(self, job: Job) -> list[tuple[str, list[str]]]:
+        return []
+
+    def secrets(self) -> dict[str, str]:
+        return dict(json.loads(self._secret.read_text()))
+
+    def delete_secrets(self) -> None:
+        self._secret.unlink(missing_ok=True)
 
     def environment(self) -> dict[str, str]:
         return dict(os.environ)

@@ -1,18 +1,18 @@
 """The few REST calls that Pulumi cannot make for us."""
 
-import time
-from collections.abc import Iterator
+import base64
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import urlencode
 
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
-
-from trainctl import google
+from trainctl import endpoints
+from trainctl.clouds import retrying
 from trainctl.clouds.gcp import credentials, images
 from trainctl.clouds.gcp.refusals import explain
 from trainctl.errors import CloudError
 
-DELETE_PATIENCE = 1200
+_BUSY = (400, 404, 409)
+"""What a resource answers while it is being created, or already being deleted."""
 
 
 class Api:
@@ -29,19 +29,15 @@ class Api:
         tolerate: tuple[int, ...] = (),
     ) -> dict[str, Any] | None:
         """None if the answer has one of the tolerated statuses."""
-        url = f"{google.endpoint(api)}/{path}" + (f"?{urlencode(query)}" if query else "")
-        retrying = Retrying(
-            retry=retry_if_exception(lambda error: isinstance(error, google.GoogleError) and error.passing),
-            stop=stop_after_attempt(5),
-            wait=wait_exponential(0.5),
-            reraise=True,
+        url = f"{endpoints.google(api)}/{path}" + (f"?{urlencode(query)}" if query else "")
+        return retrying.call(
+            method,
+            url,
+            credentials.token(),
+            body,
+            tolerate,
+            lambda error: explain(str(error), self._project, error.status),
         )
-        try:
-            return retrying(google.call, method, url, credentials.token(), body)
-        except google.GoogleError as error:
-            if error.status in tolerate:
-                return None
-            raise explain(str(error), self._project, error.status) from None
 
     def _pages(self, method: str, api: str, path: str, **query: str) -> Iterator[dict[str, Any]]:
         while page := self._call(method, api, path, query):
@@ -56,18 +52,22 @@ class Api:
         scopes = (scope for page in pages for scope in page.get("items", {}).items())
         return {scope.removeprefix("zones/") for scope, found in scopes if found.get(kind)}
 
-    def image(self, base: str) -> images.Image | None:
+    def image(self, base: str) -> tuple[str, int] | None:
+        """The exact image's path, and its size in GB."""
         for path in images.candidates(base, self._project):
             found = self._call("GET", "compute", path, tolerate=(404,))
             if found and found.get("deprecated", {}).get("state") not in ("OBSOLETE", "DELETED"):
-                return images.Image(found["selfLink"].partition("/compute/v1/")[2], int(found["diskSizeGb"]))
+                return found["selfLink"].partition("/compute/v1/")[2], int(found["diskSizeGb"])
         return None
+
+    def exists(self, path: str) -> bool:
+        return self._call("GET", "compute", path, tolerate=(404,)) is not None
 
     def _group(self, zone: str, name: str) -> str:
         return f"projects/{self._project}/zones/{zone}/instanceGroupManagers/{name}"
 
     def has_group(self, zone: str, name: str) -> bool:
-        return self._call("GET", "compute", self._group(zone, name), tolerate=(404,)) is not None
+        return self.exists(self._group(zone, name))
 
     def instances(self, zone: str, name: str) -> list[dict[str, Any]] | None:
         """None if there is no such group."""
@@ -75,20 +75,54 @@ class Api:
         found = self._call("POST", "compute", f"{self._group(zone, name)}/listManagedInstances", tolerate=(404,))
         return None if found is None else list(found.get("managedInstances", []))
 
+    def _delete(self, path: str, poll: float) -> None:
+        retrying.insist(
+            lambda: self._call("DELETE", "compute", path, tolerate=_BUSY),
+            lambda: not self.exists(path),
+            poll,
+            f"{path} is still there, and may be billing. Run this command again, or delete it in Google's console.",
+        )
+
     def delete_group(self, zone: str, name: str, poll: float) -> None:
-        give_up = time.monotonic() + DELETE_PATIENCE
-        # A group that is still being created, or already being deleted, answers 400 or 409.
-        while self.has_group(zone, name):
-            if time.monotonic() > give_up:
-                raise CloudError(
-                    f"The group {name} in {zone} is still there, and may be billing. Run this command again, or: "
-                    f"gcloud compute instance-groups managed delete {name} --zone {zone} --project {self._project}"
-                )
-            started = self._call("DELETE", "compute", self._group(zone, name), tolerate=(400, 404, 409))
-            for _ in range(60 if started else 1):
-                time.sleep(poll)
-                if not self.has_group(zone, name):
-                    return
+        self._delete(self._group(zone, name), poll)
+
+    def _vm(self, zone: str, name: str) -> str:
+        return f"projects/{self._project}/zones/{zone}/instances/{name}"
+
+    def delete_vm(self, zone: str, name: str, poll: float) -> None:
+        self._delete(self._vm(zone, name), poll)
+
+    def stop_vm(self, zone: str, name: str, poll: float) -> None:
+        retrying.insist(
+            lambda: self._call("POST", "compute", f"{self._vm(zone, name)}/stop"),
+            lambda: (self._call("GET", "compute", self._vm(zone, name)) or {})["status"] == "TERMINATED",
+            poll,
+            f"The VM {name} did not stop. Try again.",
+        )
+
+    def quotas(self, region: str) -> dict[str, tuple[float, float]]:
+        """The limit and the usage of each of the project's and the region's metrics."""
+        paths = (f"projects/{self._project}", f"projects/{self._project}/regions/{region}")
+        listed = (quota for path in paths for quota in (self._call("GET", "compute", path) or {}).get("quotas", []))
+        return {quota["metric"]: (quota["limit"], quota["usage"]) for quota in listed}
+
+    def is_enabled(self, api: str) -> bool:
+        found = self._call("GET", "serviceusage", f"projects/{self._project}/services/{api}.googleapis.com")
+        return bool(found and found["state"] == "ENABLED")
+
+    def held(self, permissions: Iterable[str]) -> set[str]:
+        path, body = f"projects/{self._project}:testIamPermissions", {"permissions": sorted(permissions)}
+        return set((self._call("POST", "cloudresourcemanager", path, body=body) or {}).get("permissions", []))
+
+    def put_secret(self, name: str, text: str, expires: str) -> None:
+        folder = f"projects/{self._project}/secrets"
+        settings = {"replication": {"automatic": {}}, "expireTime": expires}
+        self._call("POST", "secretmanager", folder, {"secretId": name}, settings, tolerate=(409,))
+        version = {"payload": {"data": base64.b64encode(text.encode()).decode()}}
+        self._call("POST", "secretmanager", f"{folder}/{name}:addVersion", body=version)
+
+    def delete_secret(self, name: str) -> None:
+        self._call("DELETE", "secretmanager", f"projects/{self._project}/secrets/{name}", tolerate=(404,))
 
     def owns_bucket(self, name: str) -> bool:
         """Bucket names are global, so that a bucket exists does not make it ours."""

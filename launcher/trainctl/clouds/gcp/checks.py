@@ -9,6 +9,7 @@ from trainctl.plan.machine import Machine, fit
 from trainctl.spec.faults import Problem, quoted
 from trainctl.spec.model import Spec
 from trainctl.spec.workspace import FILE_NAME, GCP_REGION
+from trainctl_images.recipe import ROOM_GB
 from trainctl_infra.gcp.names import MAX_LABELS
 
 OUR_LABELS = 3
@@ -24,16 +25,12 @@ def machine_for(spec: Spec, region: str, problems: list[Problem]) -> Machine | N
             problems.append(Problem(f"zones.{index}", f"{zone} is outside the workspace's region, {region}. {advice}"))
     base = spec.boot_image.base and spec.boot_image.base.strip()
     if base and not images.is_well_formed(base):
-        message = f"{quoted(base)} is not an image or a family. Try '{images.PYTORCH}' or 'PROJECT/NAME'."
+        message = f"{quoted(base)} is not an image or a family. Try '{images.PLAIN}' or 'PROJECT/NAME'."
         problems.append(Problem("boot_image.base", message))
-    if spec.resources.disk > (most := images.MAX_DISK_GB - images.ASSUMED_GB):
+    if spec.resources.disk > (most := images.MAX_DISK_GB - images.ASSUMED_GB - ROOM_GB):
         problems.append(Problem("resources.disk", f"a GCP boot disk has room for {most}GB at most. Ask for less."))
     if len(spec.labels) > (most := MAX_LABELS - OUR_LABELS):
         problems.append(Problem("labels", f"GCP has room for {most} labels. Remove some."))
     if (machine := fit(CATALOG, spec.resources, problems)) is None:
         return None
-    image = base or images.default_image(machine.type)
-    notes = []
-    if not base and image == images.DRIVER_ONLY:
-        notes.append("G2 machines boot an image with the driver but no PyTorch. Install it in 'setup'.")
-    return dataclasses.replace(machine, image=image, notes=tuple(notes))
+    return dataclasses.replace(machine, image=base or images.default_image(machine.gpus, spec.boot_image.driver))

@@ -1,47 +1,38 @@
 """`cloud: gcp`."""
 
-import contextlib
+import dataclasses
 import functools
-import importlib.util
-import time
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
-from trainctl.clouds.base import Blueprint, LaunchFailed
-from trainctl.clouds.gcp import catalog, checks, credentials, images
+from trainctl.clouds.bakery import ImageRecord
+from trainctl.clouds.base import Check
+from trainctl.clouds.gcp import catalog, checks, credentials, images, readiness
 from trainctl.clouds.gcp.api import Api
 from trainctl.clouds.gcp.refusals import allocation_failure, explain
 from trainctl.clouds.gcp.site import PLACEHOLDER_PROJECT, Site
-from trainctl.clouds.state import WORKSPACE, StateBucket, run_stack
+from trainctl.clouds.remote import RemoteCloud, Stacks
 from trainctl.errors import CloudError, UsageError
 from trainctl.plan.build import Plan
 from trainctl.plan.machine import Machine
 from trainctl.progress import Progress
 from trainctl.records.job import Job
-from trainctl.records.reasons import Reason
 from trainctl.spec.faults import Problem, either
 from trainctl.spec.model import Spec
 from trainctl.spec.workspace import FILE_NAME, Workspace
 from trainctl.store.bucket import Bucket
 from trainctl.timings import Timings
-from trainctl_infra.gcp.grants import grants
-from trainctl_infra.gcp.names import run_name
-from trainctl_infra.gcp.outputs import known_outputs
-
-if TYPE_CHECKING:
-    from trainctl.clouds.engine import Engine
-
-SERVICE_AGENT_TRIES = 6
+from trainctl_infra.export.project import Standalone, Symbol
+from trainctl_infra.gcp.names import run_name, secret_name
+from trainctl_infra.graph import File
 
 
-def _need_pulumi() -> None:
-    if not importlib.util.find_spec("pulumi_gcp"):
-        raise CloudError(credentials.EXTRA)
-
-
-class GcpCloud:
+class GcpCloud(RemoteCloud):
     name = "gcp"
-    bills = True
+    catalog = catalog.CATALOG
+    sdk = "pulumi_gcp"
+    boot_data_bytes = 256 * 1024
+    site: Site
 
     def __init__(self, workspace: Workspace, account: dict[str, str] | None = None) -> None:
         settings = workspace.gcp
@@ -53,7 +44,7 @@ class GcpCloud:
         self.timings = workspace.timings_from(Timings())
         self.self_delete = settings.self_delete
         project = self.account["project"] or PLACEHOLDER_PROJECT
-        self._site = Site(project, self.account["region"], self.account["bucket"] or None, settings, workspace.labels)
+        self.site = Site(project, self.account["region"], self.account["bucket"] or None, settings, workspace.labels)
 
     @property
     def configured(self) -> bool:
@@ -61,7 +52,7 @@ class GcpCloud:
 
     @property
     def label(self) -> str:
-        return f"GCP ({self._site.project}, {self._site.region})"
+        return f"GCP ({self.site.project}, {self.site.region})"
 
     def sign_in(self) -> None:
         credentials.token()
@@ -73,66 +64,37 @@ class GcpCloud:
     @functools.cached_property
     def _api(self) -> Api:
         self.sign_in()
-        return Api(self._site.project)
+        return Api(self.site.project)
 
     @functools.cached_property
     def bucket(self) -> Bucket:
         self.sign_in()
-        return Bucket.gcs(self._site.bucket, credentials.token)
+        return Bucket.gcs(self.site.bucket, credentials.token)
 
     @functools.cached_property
     def state_bucket(self) -> Bucket:
         self.sign_in()
-        return Bucket.gcs(self._site.names.state_bucket, credentials.token)
+        return Bucket.gcs(self.site.names.state_bucket, credentials.token)
 
-    @property
-    def _state(self) -> StateBucket:
-        return StateBucket(self.state_bucket, self.timings)
+    def _stacks(self, live: bool) -> Stacks:
+        from trainctl.clouds.gcp.stacks import GcpStacks
 
-    @contextlib.contextmanager
-    def _engine(self, progress: Progress) -> Iterator["Engine"]:
-        _need_pulumi()
-        from trainctl.clouds.engine import Engine, EngineError
+        return GcpStacks(self.site, self.timings)
 
-        # The provider would otherwise take the caller's defaults, which may have changed since launch.
-        env = {"GOOGLE_PROJECT": self._site.project, "GOOGLE_REGION": self._site.region}
-        try:
-            yield Engine(self.state_bucket.url, env, known_outputs, progress)
-        except EngineError as error:
-            raise explain(str(error), self._site.project) from None
+    def _engine_settings(self) -> tuple[str, dict[str, str]]:
+        return self.state_bucket.url, {"GOOGLE_PROJECT": self.site.project, "GOOGLE_REGION": self.site.region}
+
+    def _explain(self, message: str) -> CloudError:
+        return explain(message, self.site.project)
 
     def machine(self, spec: Spec, problems: list[Problem]) -> Machine | None:
-        return checks.machine_for(spec, self._site.region, problems)
+        return checks.machine_for(spec, self.site.region, problems)
 
-    def blueprint(self, plan: Plan, job: Job) -> Blueprint:
-        workspace = self.workspace_blueprint()
-        from trainctl.clouds.gcp import stacks
-        from trainctl_infra.capture import capture
+    def first_zone(self, plan: Plan) -> str:
+        return (*plan.spec.zones, f"{self.site.region}-b")[0]
 
-        assert plan.machine.image
-        image = images.Image(images.candidates(plan.machine.image, self._site.project)[0], images.ASSUMED_GB)
-        zone = (*plan.spec.zones, f"{self._site.region}-a")[0]
-        run = capture(stacks.run_program(self._site, plan, job, zone, image), known_outputs)
-        notes = [
-            _disk_line(plan, image) + " The image's size and version, and the zone, are settled at launch.",
-            *workspace.notes,
-        ]
-        return Blueprint(workspace.stacks | {"run": run}, workspace.grants, notes)
-
-    def prepare(self, plan: Plan, progress: Progress) -> tuple[str, ...]:
-        _need_pulumi()
-        progress.phase(f"Checking {self.label}")
-        zones = self._zones(plan)
-        self._api.ensure_bucket(self._site.state_bucket_request())
-        if self._state.workspace_shape() is None:
-            with self._state.claim_workspace(progress):
-                if self._state.workspace_shape() is None:
-                    self._apply_workspace(progress)
-        self._state.require_shape(self._site.shape, self.label)
-        return zones
-
-    def _zones(self, plan: Plan) -> tuple[str, ...]:
-        machine, region = plan.machine, self._site.region
+    def zones(self, plan: Plan) -> tuple[str, ...]:
+        machine, region = plan.machine, self.site.region
         offering = self._api.zones_with("machineTypes", machine.type)
         if machine.gpus and (accelerator := catalog.ACCELERATORS.get(machine.gpus.type)):
             offering &= self._api.zones_with("acceleratorTypes", accelerator)
@@ -146,26 +108,47 @@ class GcpCloud:
         advice = f"Set the workspace's region to {either(regions[:8])}." if regions else "Choose another machine."
         raise UsageError(f"GCP has no {what} in {region}. {advice}")
 
-    def create(self, plan: Plan, job: Job, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> None:
-        from trainctl.clouds.gcp import stacks
+    def _quota(self, plan: Plan | None) -> Check:
+        return readiness.quota_check(self._api, self.site.region, plan)
 
-        assert plan.machine.image
-        if (image := self._api.image(plan.machine.image)) is None:
-            raise LaunchFailed(
-                Reason.BOOT_FAILED,
-                f"The boot image {plan.machine.image} does not exist, or has been withdrawn. "
-                "Set boot_image.base to one from 'gcloud compute images list'.",
-            )
-        progress.phase(f"Creating {job.nodes} x {job.machine} in {zone}")
-        progress.note(_disk_line(plan, image))
-        with self._engine(progress) as engine:
-            engine.up(run_stack(job.id), stacks.run_program(self._site, plan, job, zone, image))
-        progress.phase("Waiting for the VMs")
-        give_up = time.monotonic() + job.capacity_wait
-        while not cancelled() and not self._is_allocated(job, zone):
-            if time.monotonic() > give_up:
-                raise LaunchFailed(Reason.NO_CAPACITY, f"{zone} gave too few VMs within limits.capacity_wait.")
-            time.sleep(job.timings.poll)
+    def _account_checks(self) -> Iterator[Check]:
+        return readiness.account_checks(self._api, self.site.project)
+
+    def _has_state_bucket(self) -> bool:
+        return self._api.owns_bucket(self.site.names.state_bucket)
+
+    def _make_state_bucket(self, progress: Progress) -> None:
+        self._api.ensure_bucket(self.site.state_bucket_request())
+
+    def _delete_state_bucket(self) -> None:
+        self._api.delete_bucket(self.site.names.state_bucket)
+
+    def _describe(self) -> dict[str, Any]:
+        return {"project": self.site.project, "region": self.site.region, "node_identity": self.site.node_account}
+
+    def _assumed_base(self, base: str) -> tuple[str, int]:
+        return images.candidates(base, self.site.project)[0], images.assumed_gb(base)
+
+    def _find_base(self, base: str) -> tuple[str, int] | None:
+        return self._api.image(base)
+
+    def image_id(self, digest: str) -> str:
+        return self.site.names.image_path(digest)
+
+    def has_image(self, image_id: str) -> bool:
+        return self._api.exists(image_id)
+
+    def stop_builder(self, record: ImageRecord) -> None:
+        self._api.stop_vm(record.zone, self.site.names.image(record.recipe), self.timings.poll)
+
+    def delete_builder(self, record: ImageRecord) -> None:
+        self._api.delete_vm(record.zone, self.site.names.image(record.recipe), self.timings.poll)
+
+    def put_secrets(self, job: Job, values: str) -> None:
+        self._api.put_secret(secret_name(job.id), values, job.delete_after)
+
+    def delete_secrets(self, job: Job) -> None:
+        self._api.delete_secret(secret_name(job.id))
 
     def _is_allocated(self, job: Job, zone: str) -> bool:
         """Creating a group succeeds before any VM exists. A stock-out shows only here."""
@@ -185,75 +168,15 @@ class GcpCloud:
         for zone in job.zones:
             self._api.delete_group(zone, run_name(job.id), job.timings.poll)
 
-    def remove(self, job: Job, progress: Progress) -> None:
-        if self._state.has_stack(run_stack(job.id)):
-            with self._engine(progress) as engine:
-                engine.destroy(run_stack(job.id))
-        self._state.forget_stack(run_stack(job.id))
+    def standalone(
+        self, plan: Plan, job: Job, files: Callable[[Job], Sequence[File]], baked: bool, alone: bool
+    ) -> Standalone:
+        assert plan.recipe
+        self._need_pulumi()
+        from trainctl.clouds.gcp.stacks import GcpStacks
 
-    def workspace_blueprint(self) -> Blueprint:
-        _need_pulumi()
-        from trainctl.clouds.gcp import stacks
-        from trainctl_infra.capture import capture
-
-        resources = capture(stacks.workspace_program(self._site), known_outputs)
-        resources.append(self._site.state_bucket_resource())
-        return Blueprint({"workspace": resources}, grants(resources), self._site.left_to_the_team())
-
-    def workspace_status(self) -> dict[str, Any]:
-        shape = self._state.workspace_shape()
-        return {
-            "exists": shape is not None,
-            "matches_settings": shape == self._site.shape,
-            "project": self._site.project,
-            "region": self._site.region,
-            "bucket": self.bucket.url,
-            "state_bucket": self.state_bucket.url,
-            "node_identity": self._site.node_account,
-        }
-
-    def workspace_up(self, progress: Progress) -> None:
-        _need_pulumi()
-        self._api.ensure_bucket(self._site.state_bucket_request())
-        with self._state.claim_workspace(progress):
-            self._apply_workspace(progress)
-
-    def _apply_workspace(self, progress: Progress) -> None:
-        from trainctl.clouds.gcp import stacks
-
-        progress.phase("Creating the workspace, which later runs reuse")
-        for tries_left in reversed(range(SERVICE_AGENT_TRIES)):
-            try:
-                with self._engine(progress) as engine:
-                    engine.up(WORKSPACE, stacks.workspace_program(self._site))
-                break
-            except CloudError as error:
-                # A project's first workflow may come before its service agent is known.
-                if not tries_left or "service agent does not exist" not in str(error):
-                    raise
-                time.sleep(self.timings.lost_after)
-        self._state.put_workspace_shape(self._site.shape)
-        for note in self._site.left_to_the_team():
-            progress.warn(note)
-
-    def workspace_repair(self, progress: Progress) -> bool:
-        with self._state.abandoned_workspace() as abandoned:
-            if abandoned:
-                with self._engine(progress) as engine:
-                    engine.repair(WORKSPACE)
-            return abandoned
-
-    def workspace_destroy(self, progress: Progress) -> None:
-        if not self._api.owns_bucket(self._site.names.state_bucket):
-            return
-        with self._state.claim_workspace(progress), self._engine(progress) as engine:
-            self._state.put_workspace_shape(None)
-            engine.destroy(WORKSPACE)
-        self.state_bucket.delete_folder("")
-        self._api.delete_bucket(self._site.names.state_bucket)
-
-
-def _disk_line(plan: Plan, image: images.Image) -> str:
-    free = plan.spec.resources.disk
-    total = image.disk_gb(free)
-    return f"Each boot disk is {total} GB: {image.size_gb} GB for the image, and {free:g} GB free for the job."
+        project = Symbol("project", "qzx7project", "The GCP project's id", default=self.account["project"] or None)
+        zone = Symbol("zone", "qzx7zone", f"A zone of {self.site.region} with this machine", self.first_zone(plan))
+        anywhere = GcpCloud(plan.workspace, self.account | {"project": project.placeholder})
+        job = dataclasses.replace(job, zones=(zone.placeholder,), image=anywhere.assumed_image(plan.recipe, baked))
+        return GcpStacks(anywhere.site, self.timings).standalone(plan, job, files(job), alone, (project, zone))

@@ -8,10 +8,10 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
+from trainctl.clouds.remote import missing_extra
 from trainctl.errors import CloudError
 
 SIGN_IN = "Run 'gcloud auth application-default login', or set GOOGLE_APPLICATION_CREDENTIALS."
-EXTRA = "GCP needs trainctl's extra 'gcp'. In trainctl's checkout, run: pip install '.[gcp]'"
 
 
 def _gcloud_folder() -> Path:
@@ -67,7 +67,7 @@ def _application_default() -> Callable[[], str]:
         from google.auth.exceptions import GoogleAuthError
         from google.auth.transport.requests import Request
     except ImportError:
-        raise CloudError(EXTRA) from None
+        raise missing_extra("gcp") from None
 
     def refused(error: GoogleAuthError) -> CloudError:
         return CloudError(f"The Google Cloud credentials do not work: {str(error.args[0]).rstrip('.')}. {SIGN_IN}")

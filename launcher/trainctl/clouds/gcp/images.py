@@ -1,13 +1,15 @@
 """Boot images: which one is the default, and where one is to be found."""
 
-import math
 import re
-from dataclasses import dataclass
 
-PYTORCH = "pytorch-2-9-cu129-ubuntu-2404-nvidia-580"
-DRIVER_ONLY = "ubuntu-accelerator-2404-amd64-with-nvidia-580"
+from trainctl.plan.recipe import BEFORE_TURING, DRIVER
+from trainctl.spec.model import Gpus
+
+# Canonical's images are known to have cloud-init, and unlike the Deep Learning images are allowed on G2.
+PLAIN = "ubuntu-2404-lts-amd64"
+WITH_DRIVER = f"ubuntu-accelerator-2404-amd64-with-nvidia-{DRIVER}"
 ASSUMED_GB = 100
-"""An image's size, until the cloud has been asked."""
+"""The size of any other image, until the cloud has been asked."""
 MAX_DISK_GB = 65536
 
 _NAME = r"[a-z][-a-z0-9]{0,62}"
@@ -22,18 +24,12 @@ _PUBLISHERS = (
 )
 
 
-@dataclass(frozen=True)
-class Image:
-    path: str
-    size_gb: int
-
-    def disk_gb(self, free_gb: float) -> int:
-        return self.size_gb + math.ceil(free_gb)
+def default_image(gpus: Gpus | None, driver: int | None) -> str:
+    return WITH_DRIVER if gpus and gpus.type not in BEFORE_TURING and driver in (None, DRIVER) else PLAIN
 
 
-def default_image(machine_type: str) -> str:
-    """Google does not allow its Deep Learning images on G2."""
-    return DRIVER_ONLY if machine_type.startswith("g2-") else PYTORCH
+def assumed_gb(base: str) -> int:
+    return 10 if base in (PLAIN, WITH_DRIVER) else ASSUMED_GB
 
 
 def is_well_formed(base: str) -> bool:

@@ -1,6 +1,7 @@
 """Google's refusals, whether they come from a REST call or through Pulumi, as one message with a next step."""
 
 import re
+from collections.abc import Iterable
 
 from trainctl.clouds.base import LaunchFailed
 from trainctl.clouds.gcp.credentials import SIGN_IN
@@ -12,6 +13,7 @@ APIS = (
     "cloudscheduler",
     "compute",
     "iam",
+    "secretmanager",
     "serviceusage",
     "storage",
     "workflowexecutions",
@@ -19,12 +21,15 @@ APIS = (
 )
 
 
+def enabling(apis: Iterable[str], project: str) -> str:
+    return f"gcloud services enable --project {project} " + " ".join(f"{api}.googleapis.com" for api in apis)
+
+
 def explain(message: str, project: str, status: int = 0) -> CloudError:
     if disabled := re.search(r"([A-Z][\w ()]* API) has not been used in project|SERVICE_DISABLED", message):
-        services = " ".join(f"{api}.googleapis.com" for api in APIS)
         return CloudError(
             f"{disabled[1] or 'An API that trainctl needs'} is not enabled in the project {project}. "
-            f"Run this, and try again in a few minutes:\n  gcloud services enable --project {project} {services}"
+            f"Run this, and try again in a few minutes:\n  {enabling(APIS, project)}"
         )
     if status == 401 or re.search(r"Error 401|invalid_grant|could not find default credentials", message):
         return CloudError(f"Google Cloud did not accept the credentials. {SIGN_IN}")
@@ -32,7 +37,7 @@ def explain(message: str, project: str, status: int = 0) -> CloudError:
     if right and (status == 403 or "403" in message):
         return CloudError(
             f"You lack the permission {right[1] or right[2]} in the project {project}. "
-            "Ask its administrator for it: docs/gcp.md lists the roles that trainctl needs."
+            "Ask its administrator for it: docs/platform-teams.md lists the roles that trainctl needs."
         )
     return CloudError(f"Google Cloud, project {project}: {message.rstrip('.')}. Mend that, and try again.")
 

@@ -32,14 +32,18 @@ class Site:
 
     @property
     def shape(self) -> dict[str, Any]:
-        """The settings that decide which resources and grants the workspace has."""
-        return {
-            "bucket": self.supplied_bucket,
-            **self.settings.model_dump(include={"subnet", "identity", "self_delete"}),
-        }
+        own = self.settings.model_dump(include={"subnet", "identity", "self_delete", "external"})
+        return {"bucket": self.supplied_bucket, **own}
+
+    @property
+    def external(self) -> bool:
+        return self.settings.external
+
+    @property
+    def subnet(self) -> str:
+        return self.names.subnet_path(self.settings.subnet)
 
     def state_bucket_request(self) -> dict[str, Any]:
-        """The one resource that Pulumi does not make, since Pulumi's state must be in it from the first step."""
         return {
             "name": self.names.state_bucket,
             "location": self.region.upper(),
@@ -59,7 +63,6 @@ class Site:
         return Resource("gcp:storage/bucket:Bucket", "workspace-state", dict(sorted(inputs.items())))
 
     def left_to_the_team(self) -> list[str]:
-        """trainctl changes nothing that was supplied, so its owner has to."""
         watchdog, notes = self.names.account_email("watchdog"), []
         if self.supplied_bucket:
             notes.append(

@@ -5,17 +5,19 @@ import io
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from trainctl.clouds.base import Blueprint, LaunchFailed
-from trainctl.clouds.gcp.catalog import CATALOG
+from trainctl.clouds.azure import catalog as azure
+from trainctl.clouds.base import Blueprint, Check, LaunchFailed
+from trainctl.clouds.gcp import catalog as gcp
 from trainctl.clouds.local.gpus import visible_gpus
 from trainctl.clouds.local.group import MARKER, Group, remove_folder
 from trainctl.home import home
@@ -64,8 +66,12 @@ class LocalCloud:
 
     def machine(self, spec: Spec, problems: list[Problem]) -> Machine:
         wanted = spec.resources
-        if wanted.gpus or wanted.machine or wanted.disk_type:  # a rehearsal should catch what the cloud would
-            fit(CATALOG, wanted, problems)
+        if wanted.gpus or wanted.machine or wanted.disk_type:  # a rehearsal should catch what every cloud would
+            refusals: list[list[Problem]] = [[], []]
+            for catalog, found in zip((gcp.CATALOG, azure.CATALOG), refusals, strict=True):
+                fit(catalog, wanted, found)
+            if all(refusals):
+                problems += refusals[(wanted.machine or "").lower().startswith("standard_")]
         if wanted.nodes > MAX_NODES:
             message = f"a local run has at most {MAX_NODES} nodes. Rehearse with '--set resources.nodes=2'."
             problems.append(Problem("resources.nodes", message))
@@ -80,6 +86,27 @@ class LocalCloud:
             notes=tuple(filter(None, [_set_aside(spec), _gpu_shortage(spec, present, each)])),
         )
 
+    def problems(self, plan: Plan) -> list[Problem]:
+        return []
+
+    def checks(self, plan: Plan | None) -> Iterator[Check]:
+        yield Check("bucket", "ok", self.bucket.url)
+        yield Check("GPUs", "ok", f"{len(visible_gpus())} on this machine")
+        bash, torchrun = (shutil.which(program, path=_path()) for program in ("bash", "torchrun"))
+        yield Check("bash", "ok" if bash else "failed", bash or "It is not on PATH, and every job needs it.")
+        yield Check("torchrun", "ok" if torchrun else "warning", torchrun or "It is not on PATH. Install PyTorch.")
+
+    def boot_image(self, plan: Plan, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> None:
+        return None
+
+    def put_secrets(self, job: Job, values: str) -> None:
+        _group(job).folder.mkdir(parents=True, mode=0o700, exist_ok=True)
+        _group(job).secret.touch(mode=0o600)
+        _group(job).secret.write_text(values)
+
+    def delete_secrets(self, job: Job) -> None:
+        _group(job).secret.unlink(missing_ok=True)
+
     def blueprint(self, plan: Plan, job: Job) -> Blueprint:
         return Blueprint()
 
@@ -89,7 +116,7 @@ class LocalCloud:
     def create(self, plan: Plan, job: Job, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> None:
         progress.phase(f"Starting {job.nodes} local node{'s' * (job.nodes > 1)}")
         group = _group(job)
-        group.folder.mkdir(parents=True, mode=0o700)
+        group.folder.mkdir(parents=True, mode=0o700, exist_ok=True)
         zipfile.ZipFile(io.BytesIO(self.bucket.get(keys.agent(job.agent)) or b"")).extractall(group.source)
         arguments = [group.source, group.folder, self.bucket.url, job.id, json.dumps(visible_gpus())]
         log = group.folder / "keeper.log"
@@ -142,10 +169,13 @@ def _environment(job: Job) -> dict[str, str]:
         "OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // (job.nodes * job.processes))),
         **{name: value for name, value in os.environ.items() if not _OF_ANOTHER_JOB.fullmatch(name)},
     }
-    # The job's folder is another, so relative entries would change their meaning. trainctl's own environment
-    # comes last, for a caller who has not activated it.
+    return {name: value for name, value in env.items() if name not in job.secrets} | {"PATH": _path()}
+
+
+def _path() -> str:
+    """Absolute, as the job's folder is another. trainctl's environment is last, in case it is not activated."""
     path = [os.path.abspath(folder) for folder in os.get_exec_path()]
-    return env | {"PATH": os.pathsep.join(dict.fromkeys([*path, str(Path(sys.executable).parent)]))}
+    return os.pathsep.join(dict.fromkeys([*path, str(Path(sys.executable).parent)]))
 
 
 def _set_aside(spec: Spec) -> str | None:

@@ -25,6 +25,10 @@ class Group:
     def delete_request(self) -> Path:
         return self.folder / "delete"
 
+    @property
+    def secret(self) -> Path:
+        return self.folder / "secrets.json"
+
     def is_alive(self) -> bool:
         return bool(processes.marked(MARKER, str(self.folder)))
 

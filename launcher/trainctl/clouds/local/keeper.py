@@ -44,6 +44,7 @@ class Vm:
             "run": job.id,
             "vm": self.name,
             "delete_request": str(group.delete_request),
+            "secret": str(group.secret),
             "patience": job.timings.boot_patience,
         }
         self._command = [sys.executable, "-c", _AGENT, str(group.source), json.dumps(config)]

@@ -1,5 +1,5 @@
 # Run it here:  trainctl up spec.yaml
-# On GCP:       trainctl up spec.yaml --cloud gcp
+# In a cloud:   trainctl up spec.yaml --cloud gcp    (or azure)
 resources:
   nodes: 1
   # gpus: t4:1

@@ -1,0 +1,55 @@
+"""What goes into a boot image. One recipe serves every cloud, whether it is baked or run at first boot."""
+
+import functools
+import hashlib
+import json
+import re
+import shlex
+from dataclasses import dataclass
+
+from trainctl_images.templating import packaged, render
+
+FOLDER = "/opt/trainctl/recipe"
+SCRIPT = f"{FOLDER}/recipe.sh"
+PYTHON_TOOLS = "/opt/trainctl/python/bin"
+ROOM_GB = 50
+"""What a recipe may add to its base."""
+TORCH = "torch==2.13.0"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    base: str
+    """A family or an exact image, in the cloud's own notation."""
+    driver: int | None = None
+    """The branch of NVIDIA's driver. None is for a machine with no GPU."""
+    open_modules: bool = True
+    """Volta and older need the proprietary kernel modules, and Blackwell the open ones."""
+    fabric_manager: bool = False
+    container: bool = False
+    """Install Docker and NVIDIA's toolkit, and no PyTorch."""
+    torch_index: str | None = None
+    """Where PyPI's build of PyTorch does not suit the machine."""
+    apt: tuple[str, ...] = ()
+    requirements: str = ""
+    """The text of a requirements file."""
+    run: str = ""
+
+    @functools.cached_property
+    def files(self) -> dict[str, str]:
+        """By path. A user's text has files of its own, so no shell or template reads it as ours."""
+        script = render(
+            "recipe.sh.j2",
+            recipe=self,
+            apt=shlex.join(self.apt),
+            torch=None if self.container or re.search(r"(?im)^\s*torch(?![\w.-])", self.requirements) else TORCH,
+            torch_index=self.torch_index and shlex.quote(self.torch_index),
+        )
+        own = {"requirements.txt": self.requirements, "run.sh": self.run}
+        files = {"recipe.sh": script, "agent.lock": packaged("agent.lock")}
+        files |= {name: text.rstrip("\n") + "\n" for name, text in own.items() if text}
+        return {f"{FOLDER}/{name}": text for name, text in files.items()}
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps([self.base, self.files]).encode()).hexdigest()[:16]

@@ -1,0 +1,31 @@
+"""The templates, and the files that travel as they are."""
+
+import textwrap
+from importlib import resources
+
+import jinja2
+import yaml
+
+
+def packaged(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text("utf-8")
+
+
+def _yaml_text(text: str, indent: int) -> str:
+    """A `|` block where YAML allows one, and else a quoted string. Either way ASCII, and the same text when read."""
+    plain = text.endswith("\n") and not text.endswith("\n\n") and not text[0].isspace()
+    if plain and text.isascii() and text.replace("\n", "").isprintable():
+        return "|\n" + textwrap.indent(text[:-1], " " * indent, lambda line: line != "\n")
+    return yaml.safe_dump(text, default_style='"', width=2**30).strip()
+
+
+def render(template: str, **values: object) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        comment_start_string="{##",
+    )
+    templates.filters["yaml_text"] = _yaml_text
+    return templates.get_template(template).render(**values)

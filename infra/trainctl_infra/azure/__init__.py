@@ -1,0 +1,1 @@
+"""Components for Azure, one module for each lifetime. `launch` puts them together."""

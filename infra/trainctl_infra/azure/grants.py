@@ -1,0 +1,37 @@
+"""Who may do what, read off a captured graph."""
+
+from collections.abc import Iterable
+
+from trainctl_infra.azure import names
+from trainctl_infra.graph import Grant, Resource
+
+_BUILT_IN = {
+    names.BLOB_READER: ("Storage Blob Data Reader", "read its blobs, for the leases"),
+    names.BLOB_CONTRIBUTOR: ("Storage Blob Data Contributor", "read, write and delete every blob in it"),
+    names.SECRETS_OFFICER: ("Key Vault Secrets Officer", "store, read and delete its secrets"),
+}
+_WORDS = {
+    "Microsoft.Resources/subscriptions/resourceGroups/delete": "delete this resource group, with all that is in it",
+    "Microsoft.Resources/subscriptions/resourceGroups/read": (
+        "see which resource groups exist, and their tags, to know when a run's is gone"
+    ),
+    "Microsoft.Logic/workflows/delete": "delete the Logic Apps in it, which are the watchdogs themselves",
+    "Microsoft.KeyVault/vaults/secrets/getSecret/action": "read the secrets of every run",
+    "Microsoft.KeyVault/vaults/secrets/delete": "delete them",
+    "Microsoft.KeyVault/vaults/secrets/purge/action": "make that final",
+}
+
+
+def grants(resources: Iterable[Resource], others: dict[str, str]) -> list[Grant]:
+    """`others` names the principals that are not in the graph. A right that has no words raises KeyError."""
+    resources = list(resources)
+    members = others | {r.outputs["principalId"]: r.outputs["name"] for r in resources if "principalId" in r.outputs}
+    roles = dict(_BUILT_IN)
+    for role in (resource.inputs for resource in resources if resource.kind == "RoleDefinition"):
+        rights = (right for permission in role["permissions"] for listed in permission.values() for right in listed)
+        roles[role["roleDefinitionId"]] = (role["roleName"], "; ".join(_WORDS[right] for right in rights))
+    found = []
+    for assignment in (resource.inputs for resource in resources if resource.kind == "RoleAssignment"):
+        name, words = roles[assignment["roleDefinitionId"].rpartition("/")[2]]
+        found.append(Grant(members[assignment["principalId"]], name, assignment["scope"], words))
+    return sorted(found, key=lambda grant: (grant.member, grant.scope, grant.role))

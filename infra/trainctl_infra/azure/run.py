@@ -1,0 +1,150 @@
+"""One run: a scale set that is kept at its size, in a resource group that a watchdog guards."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pulumi
+from pulumi_azure_native import compute, monitor
+
+from trainctl_infra.azure import names
+from trainctl_infra.azure.guarded import ADMIN, AzureWatchdog, GuardedGroup, custom_data, image_reference, no_login
+from trainctl_infra.azure.workspace import AzureIdentity
+
+
+@dataclass(frozen=True)
+class AzureMachine:
+    size: str
+    image: str
+    """An image version's id, or PUBLISHER:OFFER:SKU:VERSION. With `latest`, a replaced node might differ."""
+    disk_gb: int
+    disk_type: str = "Premium_LRS"
+    spot: bool = False
+    infiniband: bool = False
+    accelerated_networking: bool = True
+    compact: bool = False
+
+
+@dataclass(frozen=True)
+class AzureRunArgs:
+    names: names.WorkspaceNames
+    run_id: str
+    nodes: int
+    machine: AzureMachine
+    cloud_init: str
+    subnet: pulumi.Input[str]
+    node: AzureIdentity
+    watchdog: AzureWatchdog
+    zone: str | None = None
+    public_ips: bool = True
+    self_delete: bool = True
+    labels: Mapping[str, str] = field(default_factory=dict)
+    after: Sequence[pulumi.Resource] = ()
+    """What must exist before any VM does."""
+
+
+class AzureRun(pulumi.ComponentResource):
+    group: pulumi.Output[str]
+
+    def __init__(self, name: str, args: AzureRunArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("trainctl:azure:Run", name, None, opts)
+        self._prefix = name
+        self._args = args
+        self._cloud_name = names.run_name(args.run_id)
+        self._tags = names.tags({**args.labels, "trainctl-run": args.run_id})
+        self._zones = [args.zone] if args.zone else None
+
+        guarded = GuardedGroup(name, args.names, self._cloud_name, args.watchdog, self._tags, self, args.after)
+        self._group = guarded.group.name
+        first = [guarded.watchdog, *([guarded.let_delete("node", args.node)] if args.self_delete else [])]
+        scale_set = self._scale_set(first)
+        # By itself a scale set does not replace an evicted VM.
+        size = str(args.nodes)
+        monitor.AutoscaleSetting(
+            f"{name}-refill",
+            resource_group_name=self._group,
+            autoscale_setting_name=self._cloud_name,
+            location=args.names.region,
+            enabled=True,
+            target_resource_uri=scale_set.id,
+            profiles=[{"name": "pinned", "capacity": {"minimum": size, "default": size, "maximum": size}, "rules": []}],
+            tags=self._tags,
+            opts=pulumi.ResourceOptions(parent=self),
+        )
+        self.group = guarded.group.id
+        self.register_outputs({"group": self.group})
+
+    def _placement(self) -> compute.SubResourceArgs:
+        group = compute.ProximityPlacementGroup(
+            f"{self._prefix}-placement",
+            resource_group_name=self._group,
+            proximity_placement_group_name=self._cloud_name,
+            location=self._args.names.region,
+            intent={"vm_sizes": [self._args.machine.size]},
+            zones=self._zones,
+            tags=self._tags,
+            opts=pulumi.ResourceOptions(parent=self),
+        )
+        return compute.SubResourceArgs(id=group.id)
+
+    def _scale_set(self, first: list[pulumi.Resource]) -> compute.VirtualMachineScaleSet:
+        args, machine = self._args, self._args.machine
+        profile = compute.VirtualMachineScaleSetVMProfileArgs(
+            priority="Spot" if machine.spot else "Regular",
+            # A deallocated VM would keep its disk and its quota, and not be replaced.
+            eviction_policy="Delete" if machine.spot else None,
+            billing_profile=compute.BillingProfileArgs(max_price=-1) if machine.spot else None,
+            os_profile=compute.VirtualMachineScaleSetOSProfileArgs(
+                computer_name_prefix=f"tc-{args.run_id[-8:]}-",
+                admin_username=ADMIN,
+                linux_configuration=no_login(),
+                custom_data=custom_data(args.cloud_init),
+            ),
+            storage_profile=compute.VirtualMachineScaleSetStorageProfileArgs(
+                image_reference=image_reference(machine.image),
+                os_disk=compute.VirtualMachineScaleSetOSDiskArgs(
+                    create_option="FromImage",
+                    caching=compute.CachingTypes.READ_WRITE,
+                    disk_size_gb=machine.disk_gb,
+                    managed_disk=compute.VirtualMachineScaleSetManagedDiskParametersArgs(
+                        storage_account_type=machine.disk_type
+                    ),
+                ),
+            ),
+            network_profile=compute.VirtualMachineScaleSetNetworkProfileArgs(
+                network_interface_configurations=[self._interface()]
+            ),
+        )
+        return compute.VirtualMachineScaleSet(
+            f"{self._prefix}-nodes",
+            resource_group_name=self._group,
+            vm_scale_set_name=self._cloud_name,
+            location=args.names.region,
+            zones=self._zones,
+            sku={"name": machine.size, "capacity": args.nodes},
+            orchestration_mode="Uniform",
+            overprovision=False,  # the extra VMs would boot, and could take a rank
+            single_placement_group=machine.infiniband,
+            proximity_placement_group=self._placement() if machine.compact else None,
+            upgrade_policy={"mode": compute.UpgradeMode.MANUAL},
+            identity={"type": compute.ResourceIdentityType.USER_ASSIGNED, "user_assigned_identities": [args.node.id]},
+            virtual_machine_profile=profile,
+            tags=self._tags,
+            opts=pulumi.ResourceOptions(parent=self, depends_on=first),
+        )
+
+    def _interface(self) -> compute.VirtualMachineScaleSetNetworkConfigurationArgs:
+        own_address = compute.VirtualMachineScaleSetPublicIPAddressConfigurationArgs(
+            name="outbound", sku=compute.PublicIPAddressSkuArgs(name="Standard")
+        )
+        address = compute.VirtualMachineScaleSetIPConfigurationArgs(
+            name="primary",
+            primary=True,
+            subnet=compute.ApiEntityReferenceArgs(id=self._args.subnet),
+            public_ip_address_configuration=own_address if self._args.public_ips else None,
+        )
+        return compute.VirtualMachineScaleSetNetworkConfigurationArgs(
+            name="primary",
+            primary=True,
+            enable_accelerated_networking=self._args.machine.accelerated_networking,
+            ip_configurations=[address],
+        )

@@ -1,0 +1,56 @@
+"""What an export is made from. Importing this needs no Pulumi."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from trainctl_infra.export.mapping import Provider
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A value that is not known until the project is applied. The program is built with `placeholder` for it."""
+
+    name: str
+    placeholder: str
+    description: str = ""
+    default: str | None = None
+    terraform: str | None = None
+    """With no expression, it is a variable of the project."""
+    python: str | None = None
+
+
+@dataclass(frozen=True)
+class Standalone:
+    """One call that makes everything."""
+
+    launch: Callable[..., object]
+    arguments: Mapping[str, Any]
+    symbols: tuple[Symbol, ...]
+    """Each after those that its expression uses."""
+    known_outputs: Callable[[str, dict[str, Any]], dict[str, Any]]
+    provider: Provider
+    secrets: Sequence[str]
+    """Their names."""
+
+    def pieces(self, text: str) -> Iterator[str | Symbol]:
+        by_placeholder = {symbol.placeholder: symbol for symbol in self.symbols}
+        pattern = "|".join(map(re.escape, sorted(by_placeholder, key=len, reverse=True)))
+        for index, piece in enumerate(re.split(f"({pattern})", text)):
+            if piece:
+                yield by_placeholder[piece] if index % 2 else piece
+
+    def needed(self, used: set[str], expression: Callable[[Symbol], str | None]) -> list[Symbol]:
+        """The symbols that were used, and those that their expressions use."""
+        for symbol in reversed(self.symbols):
+            if symbol.name in used:
+                used = used | set(re.findall(r"\w+", expression(symbol) or ""))
+        return [symbol for symbol in self.symbols if symbol.name in used]
+
+
+@dataclass
+class Project:
+    files: dict[str, str] = field(default_factory=dict)
+    variables: list[Symbol] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)

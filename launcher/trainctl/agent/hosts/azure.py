@@ -1,0 +1,89 @@
+"""A node that is a VM in a scale set."""
+
+import contextlib
+import email.utils
+import json
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from trainctl import endpoints, rest
+from trainctl.agent.hosts.vm import VmHost
+from trainctl.errors import CloudError
+from trainctl.store.bucket import Bucket
+from trainctl.store.patience import patiently
+
+logger = logging.getLogger(__name__)
+
+ENDING_EVENTS = ("Preempt", "Terminate", "Redeploy", "Reboot")
+"""A Freeze is a pause of seconds, and the job lives through it."""
+LEAD = 120
+"""An event may be announced a quarter of an hour ahead. The job trains on until this many seconds are left."""
+FIRST_ANSWER = 130
+"""The first request switches Scheduled Events on, which may take two minutes."""
+
+
+def _metadata(path: str, version: str, timeout: float = 5, **query: str) -> Any:
+    host = os.environ.get("AZURE_POD_IDENTITY_AUTHORITY_HOST") or "http://169.254.169.254"
+    url = f"{host}/metadata/{path}?{urlencode({'api-version': version, **query})}"
+    return json.loads(rest.metadata(url, {"Metadata": "true"}, timeout)[0])
+
+
+def is_notice(event: dict[str, Any], vm: str, now: float) -> bool:
+    """Events reach every VM of a placement group, whichever they are about."""
+    if event["EventType"] not in ENDING_EVENTS or vm.lower() not in (name.lower() for name in event["Resources"]):
+        return False
+    return not event.get("NotBefore") or email.utils.parsedate_to_datetime(event["NotBefore"]).timestamp() < now + LEAD
+
+
+class AzureHost(VmHost):
+    def __init__(self, config: dict[str, Any], folder: Path) -> None:
+        super().__init__(config, folder)
+        instance = _metadata("instance", "2021-02-01")
+        self.vm = str(instance["compute"]["name"])
+        self.address = str(instance["network"]["interface"][0]["ipv4"]["ipAddress"][0]["privateIpAddress"])
+        self.bucket = Bucket.azure(config["bucket"], lambda: self._token(endpoints.AZURE_STORAGE))
+
+    def _token(self, audience: str) -> str:
+        found = _metadata("identity/oauth2/token", "2018-02-01", resource=audience, msi_res_id=self._config["identity"])
+        return str(found["access_token"])
+
+    def _secret(self, collection: str) -> tuple[str, str]:
+        vault, name = self._config["secret"].split("/")
+        return f"{endpoints.azure_vault(vault)}/{collection}/{name}?api-version=7.4", self._token(endpoints.AZURE_VAULT)
+
+    def secrets(self) -> dict[str, str]:
+        return dict(json.loads(rest.call("GET", *self._secret("secrets"))["value"]))
+
+    def delete_secrets(self) -> None:
+        rest.delete(*self._secret("secrets"))
+        with contextlib.suppress(CloudError):  # a purge is refused while the deletion is under way
+            patiently(5)(rest.delete, *self._secret("deletedsecrets"))
+
+    def has_notice(self, timeout: float = 5) -> bool:
+        events = _metadata("scheduledevents", "2020-07-01", timeout)["Events"]
+        return any(is_notice(event, self.vm, time.time()) for event in events)
+
+    def watch(self, on_notice: Callable[[], None]) -> None:
+        threading.Thread(target=self._await_notice, args=(on_notice,), daemon=True).start()
+
+    def _await_notice(self, on_notice: Callable[[], None]) -> None:
+        """No event is acknowledged: that would only bring it forward."""
+        timeout = FIRST_ANSWER
+        while True:
+            try:
+                if self.has_notice(timeout):
+                    return on_notice()
+                timeout = 5
+            except CloudError as error:
+                logger.warning("%s", error)
+            time.sleep(1)
+
+    def delete_group(self) -> None:
+        url = f"{endpoints.azure_management()}{self._config['group']}?api-version=2021-04-01"
+        rest.delete(url, self._token(endpoints.AZURE_MANAGEMENT))

@@ -1,0 +1,31 @@
+"""What the nodes of every cloud have in common: they are Ubuntu VMs, and the agent is a service."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from trainctl.agent import gpu_check
+from trainctl.records.job import Job
+
+
+class VmHost:
+    def __init__(self, config: dict[str, Any], folder: Path) -> None:
+        self._config = config
+        self._folder = folder
+
+    def boot_steps(self, job: Job) -> list[tuple[str, list[str]]]:
+        steps = []
+        if self._config["recipe"]:
+            steps.append(("The image's recipe", ["sudo", "bash", self._config["recipe"]]))
+        if job.gpus:
+            patience = str(job.timings.boot_patience / 3)
+            steps.append(("The check of the GPUs", [sys.executable, "-I", gpu_check.__file__, str(job.gpus), patience]))
+        return steps
+
+    def environment(self) -> dict[str, str]:
+        """A service gets no login shell, so this gives the job what one would on the vendors' images."""
+        installed = [folder for folder in ("/opt/conda/bin", "/usr/local/cuda/bin") if os.path.isdir(folder)]
+        own = os.path.expanduser("~/.local/bin")
+        path = [self._config["tools"], own, *installed, os.environ["PATH"], str(self._folder / "bin")]
+        return {"LANG": "C.UTF-8", **os.environ, "PATH": os.pathsep.join(path)}

@@ -1,0 +1,148 @@
+"""The few REST calls that Pulumi cannot make for us."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from trainctl import endpoints
+from trainctl.clouds import retrying
+from trainctl.clouds.azure import credentials, images
+from trainctl.clouds.azure.refusals import explain
+from trainctl.errors import CloudError
+from trainctl.store.patience import patiently
+from trainctl_infra.graph import Resource
+
+_VERSIONS = {  # by the first of these that is in the path
+    "/microsoft.authorization/": "2022-04-01",
+    "/microsoft.compute/skus": "2021-07-01",
+    "/microsoft.compute/galleries/": "2024-03-03",
+    "/microsoft.compute/": "2024-11-01",
+    "/microsoft.storage/": "2024-01-01",
+    "/microsoft.managedidentity/": "2023-01-31",
+    "/microsoft.logic/": "2019-05-01",
+    "/microsoft.keyvault/": "2026-02-01",
+    "": "2021-04-01",
+}
+_IN_THE_PATH = {"resourceGroupName", "accountName", "containerName", "scope", "roleAssignmentName"}
+_BESIDE_PROPERTIES = {"location", "kind", "sku", "tags"}
+
+
+class Api:
+    def __init__(self, subscription: str, region: str, poll: float) -> None:
+        self._subscription = subscription
+        self._region = region
+        self._poll = poll
+        self._providers = f"/subscriptions/{subscription}/providers"
+        self._compute = f"{self._providers}/Microsoft.Compute/locations/{region}"
+
+    def _send(
+        self, method: str, url: str, audience: str, body: dict[str, Any] | None = None, tolerate: tuple[int, ...] = ()
+    ) -> dict[str, Any] | None:
+        token = credentials.token(audience)
+        return retrying.call(
+            method, url, token, body, tolerate, lambda error: explain(str(error), self._subscription, error.status)
+        )
+
+    def call(
+        self, method: str, path: str, body: dict[str, Any] | None = None, tolerate: tuple[int, ...] = (), **query: str
+    ) -> dict[str, Any] | None:
+        """None if the answer has one of the tolerated statuses."""
+        version = next(version for part, version in _VERSIONS.items() if part in path.lower())
+        url = f"{endpoints.azure_management()}{quote(path)}?{urlencode({'api-version': version, **query})}"
+        return self._send(method, url, endpoints.AZURE_MANAGEMENT, body, tolerate)
+
+    def get(self, path: str) -> dict[str, Any] | None:
+        return self.call("GET", path, tolerate=(404,))
+
+    def listed(self, path: str, **query: str) -> Iterator[dict[str, Any]]:
+        page = self.call("GET", path, None, (404,), **query)
+        while page:
+            yield from page["value"]
+            page = self._send("GET", page["nextLink"], endpoints.AZURE_MANAGEMENT) if page.get("nextLink") else None
+
+    def ensure(self, resource: Resource) -> None:
+        """Makes it unless it exists, and returns when it is ready."""
+        path, inputs = resource.outputs["id"], resource.inputs
+        body: dict[str, Any] = {name: inputs[name] for name in inputs.keys() & _BESIDE_PROPERTIES}
+        if properties := {name: inputs[name] for name in inputs.keys() - _BESIDE_PROPERTIES - _IN_THE_PATH}:
+            body["properties"] = properties
+        if resource.kind == "RoleAssignment":  # 409 is the same grant under another name
+            if not self.get(path):
+                self.call("PUT", path, body, tolerate=(409,))
+            return
+
+        def is_ready() -> bool:
+            found = self.get(path)
+            return found is not None and found.get("properties", {}).get("provisioningState") in (None, "Succeeded")
+
+        retrying.insist(lambda: self.call("PUT", path, body), is_ready, self._poll, f"{path} was not made. Try again.")
+
+    def delete(self, path: str) -> None:
+        """Returns when it is gone."""
+        retrying.insist(
+            lambda: self.call("DELETE", path, tolerate=(404, 409)),
+            lambda: self.get(path) is None,
+            self._poll,
+            f"{path} is still there, and may be billing. Look for a lock on it, and run this command again.",
+        )
+
+    def principal(self, identity_id: str) -> str:
+        if (found := self.get(identity_id)) is None:
+            raise CloudError(f"The identity {identity_id} does not exist. Correct it, or run 'trainctl workspace up'.")
+        return str(found["properties"]["principalId"])
+
+    def sku(self, size: str) -> dict[str, Any] | None:
+        where = {"$filter": f"location eq '{self._region}'"}
+        listed = self.listed(f"{self._providers}/Microsoft.Compute/skus", **where)
+        return next((sku for sku in listed if (sku["resourceType"], sku["name"]) == ("virtualMachines", size)), None)
+
+    def usages(self) -> dict[str, tuple[float, float]]:
+        """The limit and the usage of each of the region's quotas."""
+        listed = self.listed(f"{self._compute}/usages")
+        return {usage["name"]["value"]: (usage["limit"], usage["currentValue"]) for usage in listed}
+
+    def is_registered(self, namespace: str) -> bool:
+        return (self.get(f"{self._providers}/{namespace}") or {}).get("registrationState") == "Registered"
+
+    def permissions(self) -> list[dict[str, Any]]:
+        return list(self.listed(f"{self._providers}/Microsoft.Authorization/permissions"))
+
+    def image(self, base: str) -> tuple[str, int] | None:
+        """The exact image, and its size in GB."""
+        if base.startswith("/"):
+            disk = (found := self.get(base)) and found["properties"]["storageProfile"].get("osDiskImage", {})
+            return (base, (disk or {}).get("sizeInGB") or images.ASSUMED_GB) if found else None
+        publisher, offer, sku, wanted = base.split(":")
+        path = f"{self._compute}/publishers/{publisher}/artifacttypes/vmimage/offers/{offer}/skus/{sku}/versions"
+        versions = [found["name"] for found in self.listed(path) if wanted in ("latest", found["name"])]
+        if not versions:
+            return None
+        newest = max(versions, key=lambda version: [int(part) for part in version.split(".")])
+        return f"{publisher}:{offer}:{sku}:{newest}", images.assumed_gb(base)
+
+    def generalize(self, vm_id: str) -> None:
+        def is_deallocated() -> bool:
+            statuses = (self.call("GET", f"{vm_id}/instanceView") or {})["statuses"]
+            return {"PowerState/deallocated", "ProvisioningState/succeeded"} <= {status["code"] for status in statuses}
+
+        failure = f"{vm_id} did not stop. Try again."
+        retrying.insist(lambda: self.call("POST", f"{vm_id}/deallocate"), is_deallocated, self._poll, failure)
+        self.call("POST", f"{vm_id}/generalize")
+
+    def _secret(self, method: str, vault: str, path: str, body: dict[str, Any] | None = None) -> None:
+        url = f"{endpoints.azure_vault(vault)}/{path}?api-version=7.4"
+        self._send(method, url, endpoints.AZURE_VAULT, body, tolerate=() if body else (404,))
+
+    def put_secret(self, vault: str, name: str, text: str) -> None:
+        self._secret("PUT", vault, f"secrets/{name}", {"value": text})
+
+    def delete_secret(self, vault: str, name: str) -> None:
+        self._secret("DELETE", vault, f"secrets/{name}")
+        with contextlib.suppress(CloudError):  # unpurged, it goes by itself in a week
+            patiently(30)(self._secret, "DELETE", vault, f"deletedsecrets/{name}")
+
+    def purge_vault(self, name: str) -> None:
+        """A deleted vault would block its name for a week."""
+        path = f"{self._providers}/Microsoft.KeyVault/locations/{self._region}/deletedVaults/{name}/purge"
+        self.call("POST", path, tolerate=(403, 404))

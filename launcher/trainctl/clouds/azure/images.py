@@ -1,0 +1,35 @@
+"""Boot images: which one is the default, and how one is named."""
+
+import re
+
+from trainctl.clouds.azure.catalog import has_infiniband
+from trainctl.plan.machine import Machine
+
+PLAIN = "Canonical:ubuntu-24_04-lts:server:latest"
+MAX_DISK_GB = 4095
+ASSUMED_GB = 128
+"""The size of any other image, unless Azure tells it."""
+
+_URN = r"[\w.-]+(:[\w.-]+){2,3}"
+_VERSION_ID = (
+    r"(?i)/subscriptions/[\w-]+/resourceGroups/[\w().-]+/providers/Microsoft\.Compute"
+    r"/galleries/[\w.]+/images/[\w.-]+/versions/[\d.]+"
+)
+
+
+def default_image(machine: Machine) -> str:
+    """Microsoft's HPC images have the drivers for InfiniBand."""
+    if not has_infiniband(machine.type):
+        return PLAIN
+    return f"microsoft-dsvm:ubuntu-hpc:{'2204-v100' if machine.gpus and machine.gpus.type == 'v100' else '2404'}:latest"
+
+
+def assumed_gb(base: str) -> int:
+    return 30 if base.lower().startswith("canonical:") else ASSUMED_GB
+
+
+def normalised(base: str) -> str | None:
+    """None unless it is PUBLISHER:OFFER:SKU[:VERSION] or the id of a gallery's image version."""
+    if re.fullmatch(_URN, base):
+        return base + ":latest" * (base.count(":") == 2)
+    return base if re.fullmatch(_VERSION_ID, base) else None

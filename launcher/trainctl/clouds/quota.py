@@ -1,0 +1,32 @@
+"""A cloud's quota against what a plan needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from trainctl.clouds.base import Check
+from trainctl.errors import CloudError
+
+
+@dataclass(frozen=True)
+class Quota:
+    name: str
+    limit: float
+    used: float
+    needed: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.name} has {self.limit - self.used:g} of {self.limit:g} free"
+
+
+def judge(read: Callable[[], list[Quota]], advice: str) -> Check:
+    """A quota that cannot be read refuses nothing: the cloud itself will."""
+    try:
+        quotas = read()
+    except CloudError as error:
+        return Check("quota", "warning", f"The quota could not be read. {error}")
+    if short := [quota for quota in quotas if quota.needed > quota.limit - quota.used]:
+        lacks = "; ".join(f"{quota}, and the run needs {quota.needed}" for quota in short)
+        return Check("quota", "failed", f"The quota is too small: {lacks}. {advice}")
+    if not quotas:
+        return Check("quota", "warning", f"The cloud lists no quota to compare with. {advice}")
+    return Check("quota", "ok", "; ".join(map(str, quotas)))

@@ -1,0 +1,395 @@
+"""What the clouds that Pulumi builds on have in common. A subclass supplies the account, the API and the stacks."""
+
+import contextlib
+import dataclasses
+import importlib.util
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from trainctl.clouds.bakery import Bake, Bakery, ImageRecord
+from trainctl.clouds.base import Blueprint, Check, Cloud, LaunchFailed
+from trainctl.clouds.state import WORKSPACE, StateBucket, run_stack
+from trainctl.errors import CloudError, TrainctlError, UsageError
+from trainctl.plan.build import Plan
+from trainctl.plan.catalog import Catalog
+from trainctl.progress import Progress
+from trainctl.records import keys
+from trainctl.records.job import BootImage, Job
+from trainctl.records.reasons import Reason
+from trainctl.spec.faults import Problem
+from trainctl_images import BuilderConfig, NodeConfig, Recipe, render_builder_cloud_init, render_cloud_init
+from trainctl_images.recipe import ROOM_GB
+from trainctl_infra.export.project import Standalone
+from trainctl_infra.graph import File, Grant, Resource
+
+if TYPE_CHECKING:
+    from trainctl.clouds.engine import Change, Engine
+
+Program = Callable[[], object]
+
+WORKSPACE_TRIES = 6
+BOOT_DATA_MARGIN = 2000
+"""For the names that are known only at launch."""
+
+
+class Stacks(Protocol):
+    """From plans and jobs to Pulumi programs. A preview and a launch use the same."""
+
+    def known_outputs(self, type_token: str, inputs: dict[str, Any]) -> dict[str, Any]: ...
+
+    def workspace(self) -> Program: ...
+
+    def before_the_engine(self) -> list[Resource]:
+        """What the launcher makes itself, since Pulumi's state must be in it from the first step."""
+
+    def builder(self, bake: Bake) -> Program: ...
+
+    def image(self, bake: Bake) -> Program: ...
+
+    def run(self, plan: Plan, job: Job, zone: str) -> Program: ...
+
+    def grants(self, resources: list[Resource]) -> list[Grant]: ...
+
+
+class Site(Protocol):
+    """Where a workspace is, and what its platform team has supplied."""
+
+    @property
+    def shape(self) -> dict[str, Any]:
+        """The settings that decide which resources and grants the workspace has."""
+
+    @property
+    def external(self) -> bool: ...
+
+    def left_to_the_team(self) -> list[str]:
+        """trainctl changes nothing that was supplied, so its owner has to."""
+
+
+class RemoteCloud(Cloud, ABC):
+    bills = True
+    catalog: ClassVar[Catalog]
+    sdk: ClassVar[str]
+    """The module of its Pulumi provider."""
+    boot_data_bytes: ClassVar[int]
+    site: Site
+
+    @abstractmethod
+    def _stacks(self, live: bool) -> Stacks:
+        """Unless `live`, what only the cloud knows is a placeholder."""
+
+    @abstractmethod
+    def _engine_settings(self) -> tuple[str, dict[str, str]]:
+        """The backend's URL, and variables that pin the provider to this account."""
+
+    @abstractmethod
+    def _explain(self, message: str) -> TrainctlError:
+        """From a provider's error."""
+
+    @abstractmethod
+    def first_zone(self, plan: Plan) -> str:
+        """Offline."""
+
+    @abstractmethod
+    def zones(self, plan: Plan) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def _quota(self, plan: Plan | None) -> Check: ...
+
+    @abstractmethod
+    def _account_checks(self) -> Iterator[Check]: ...
+
+    @abstractmethod
+    def _has_state_bucket(self) -> bool: ...
+
+    @abstractmethod
+    def _make_state_bucket(self, progress: Progress) -> None: ...
+
+    @abstractmethod
+    def _delete_state_bucket(self) -> None: ...
+
+    def _admit_caller(self, progress: Progress) -> None:
+        """After the workspace has been applied."""
+
+    @abstractmethod
+    def _describe(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _assumed_base(self, base: str) -> tuple[str, int]:
+        """Offline: the image, and its size in GB."""
+
+    @abstractmethod
+    def _find_base(self, base: str) -> tuple[str, int] | None: ...
+
+    @abstractmethod
+    def image_id(self, digest: str) -> str: ...
+
+    @abstractmethod
+    def has_image(self, image_id: str) -> bool: ...
+
+    @abstractmethod
+    def stop_builder(self, record: ImageRecord) -> None:
+        """Returns when it can be captured."""
+
+    @abstractmethod
+    def delete_builder(self, record: ImageRecord) -> None:
+        """By its name, and with no engine."""
+
+    @abstractmethod
+    def _is_allocated(self, job: Job, zone: str) -> bool:
+        """Raises LaunchFailed if the VMs will not come."""
+
+    @abstractmethod
+    def standalone(
+        self, plan: Plan, job: Job, files: Callable[[Job], Sequence[File]], baked: bool, alone: bool
+    ) -> Standalone:
+        """For an export. `alone` includes the workspace."""
+
+    @property
+    def state(self) -> StateBucket:
+        return StateBucket(self.state_bucket, self.timings)
+
+    def _need_pulumi(self) -> None:
+        if not importlib.util.find_spec(self.sdk):
+            raise missing_extra(self.name)
+
+    def stacks(self, live: bool) -> Stacks:
+        self._need_pulumi()
+        return self._stacks(live)
+
+    @contextlib.contextmanager
+    def engine(self, progress: Progress) -> Iterator["Engine"]:
+        known_outputs = self.stacks(live=False).known_outputs
+        from trainctl.clouds.engine import Engine, EngineError
+
+        try:
+            yield Engine(*self._engine_settings(), known_outputs, progress)
+        except EngineError as error:
+            raise self._explain(str(error)) from None
+
+    def destroy_stack(self, name: str, progress: Progress) -> None:
+        if self.state.has_stack(name):
+            with self.engine(progress) as engine:
+                engine.destroy(name)
+        self.state.forget_stack(name)
+
+    def problems(self, plan: Plan) -> list[Problem]:
+        assert plan.recipe
+        if plan.spec.boot_image.bake:
+            text = render_builder_cloud_init(BuilderConfig(self.name, "", "", 0), plan.recipe)
+        else:
+            text = render_cloud_init(NodeConfig(self.name, "", "", "", "", "", "", "", 0), plan.recipe)
+        if (excess := len(text) + BOOT_DATA_MARGIN - self.boot_data_bytes) <= 0:
+            return []
+        message = f"this is {excess:,} bytes too long for {self.catalog.cloud}'s boot data. Move some of it to 'setup'."
+        return [Problem("boot_image", f"boot_image: {message}")]
+
+    def assumed_image(self, recipe: Recipe, baked: bool) -> BootImage:
+        base, size = self._assumed_base(recipe.base)
+        return BootImage(self.image_id(recipe.digest) if baked else base, size + ROOM_GB, baked)
+
+    def _previewed(self, plan: Plan, job: Job) -> dict[str, list[Program]]:
+        """The programs of the image and the run, with placeholders."""
+        assert plan.recipe
+        stacks, zone, baked = self.stacks(live=False), self.first_zone(plan), plan.spec.boot_image.bake
+        base = self.assumed_image(plan.recipe, baked=False)
+        bake = Bakery(self, Progress()).describe(plan.recipe, base, zone, job.owner, job.created, "0" * 16)
+        job = dataclasses.replace(job, image=self.assumed_image(plan.recipe, baked))
+        image = {"image": [stacks.builder(bake), stacks.image(bake)]} if baked else {}
+        return image | {"run": [stacks.run(plan, job, zone)]}
+
+    def _captured(self, programs: dict[str, list[Program]]) -> Blueprint:
+        stacks = self.stacks(live=False)
+        from trainctl_infra.capture import capture
+
+        found = {
+            name: [resource for program in listed for resource in capture(program, stacks.known_outputs)]
+            for name, listed in ({"workspace": [stacks.workspace()]} | programs).items()
+        }
+        found["workspace"] += stacks.before_the_engine()
+        grants = stacks.grants([resource for resources in found.values() for resource in resources])
+        external = ["The team's own program makes the workspace. trainctl adds only a bucket for Pulumi's state."]
+        return Blueprint(found, grants, self.site.left_to_the_team() + external * self.site.external)
+
+    def blueprint(self, plan: Plan, job: Job) -> Blueprint:
+        assert plan.recipe
+        found = self._captured(self._previewed(plan, job))
+        image = self.assumed_image(plan.recipe, plan.spec.boot_image.bake)
+        disk = _disk_line(plan, image) + " The base's size and version, and the zone, are settled at launch."
+        return dataclasses.replace(found, notes=[disk, *found.notes], kept_gb=image.size_gb * image.baked)
+
+    def changes(self, plan: Plan, job: Job, progress: Progress) -> list[tuple[str, "Change"]]:
+        """What the engine would do now, with each change's stack."""
+        assert plan.recipe
+        progress.phase(f"Asking Pulumi's engine about {self.label}")
+        programs, has_state = self._previewed(plan, job), self._has_state_bucket()
+        if has_state and Bakery(self, progress).ready(plan.recipe):
+            programs.pop("image", None)
+        with self.engine(progress) as engine:
+            exists, workspace = has_state and self.state.has_stack(WORKSPACE), self.stacks(live=True).workspace()
+            found = [] if self.site.external else engine.preview(WORKSPACE, workspace, exists)
+            return [("workspace", change) for change in found] + [
+                (name, change)
+                for name, listed in programs.items()
+                for program in listed
+                for change in engine.preview(name, program, exists=False)
+            ]
+
+    def checks(self, plan: Plan | None) -> Iterator[Check]:
+        self._need_pulumi()
+        from trainctl.clouds.engine import engine_check
+
+        yield engine_check()
+        self.sign_in()
+        yield Check("credentials", "ok", self.label)
+        yield from self._account_checks()
+        if plan:
+            yield Check("machine", "ok", f"{plan.machine.type} is offered in {', '.join(self.zones(plan))}")
+        yield self._quota(plan)
+        if self.state.workspace_shape() is None:
+            yield Check("workspace", "warning", "It does not exist yet. The first launch, or 'workspace up', makes it.")
+        else:
+            self.state.require_shape(self.site.shape, self.label)
+            self.bucket.folders(keys.RUNS)
+            yield Check("workspace", "ok", self.bucket.url)
+
+    def prepare(self, plan: Plan, progress: Progress) -> tuple[str, ...]:
+        self._need_pulumi()
+        progress.phase(f"Checking {self.label}")
+        zones, quota = self.zones(plan), self._quota(plan)
+        if quota.status == "failed":
+            raise CloudError(f"{quota.detail} Nothing was created.")
+        if quota.status == "warning":
+            progress.note(quota.detail)
+        self.ensure_workspace(progress)
+        return zones
+
+    def base_image(self, base: str) -> BootImage:
+        if (found := self._find_base(base)) is None:
+            message = f"The boot image {base} does not exist, or has been withdrawn."
+            raise LaunchFailed(Reason.BOOT_FAILED, f"{message} Correct boot_image.base, or remove it for the default.")
+        return BootImage(found[0], found[1] + ROOM_GB, baked=False)
+
+    def boot_image(self, plan: Plan, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> BootImage:
+        assert plan.recipe
+        if plan.spec.boot_image.bake:
+            return Bakery(self, progress).ensure(plan.recipe, zone, cancelled)
+        return self.base_image(plan.recipe.base)
+
+    def create(self, plan: Plan, job: Job, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> None:
+        assert job.image
+        progress.phase(f"Creating {job.nodes} x {job.machine} in {zone}")
+        progress.note(_disk_line(plan, job.image))
+        with self.engine(progress) as engine:
+            engine.up(run_stack(job.id), self.stacks(live=True).run(plan, job, zone))
+        progress.phase("Waiting for the VMs")
+        give_up = time.monotonic() + job.capacity_wait
+        while not cancelled() and not self._is_allocated(job, zone):
+            if time.monotonic() > give_up:
+                raise LaunchFailed(Reason.NO_CAPACITY, f"{zone} gave too few VMs within limits.capacity_wait.")
+            time.sleep(job.timings.poll)
+
+    def remove(self, job: Job, progress: Progress) -> None:
+        self.destroy_stack(run_stack(job.id), progress)
+
+    def workspace_blueprint(self) -> Blueprint:
+        return self._captured({})
+
+    def workspace_status(self) -> dict[str, Any]:
+        shape = self.state.workspace_shape()
+        return {
+            "exists": shape is not None,
+            "matches_settings": shape == self.site.shape,
+            **self._describe(),
+            "bucket": self.bucket.url,
+            "state_bucket": self.state_bucket.url,
+        }
+
+    def ensure_workspace(self, progress: Progress) -> None:
+        if not self._has_state_bucket() or self.state.workspace_shape() is None:
+            self._make_state_bucket(progress)
+            with self.state.claim_workspace(progress):
+                if self.state.workspace_shape() is None:
+                    self._apply_workspace(progress)
+        self.state.require_shape(self.site.shape, self.label)
+
+    def workspace_up(self, progress: Progress) -> None:
+        self._need_pulumi()
+        self._make_state_bucket(progress)
+        with self.state.claim_workspace(progress):
+            self._apply_workspace(progress)
+
+    def _apply_workspace(self, progress: Progress) -> None:
+        progress.phase("Creating the workspace, which later runs reuse")
+        for tries_left in () if self.site.external else reversed(range(WORKSPACE_TRIES)):
+            try:
+                with self.engine(progress) as engine:
+                    engine.up(WORKSPACE, self.stacks(live=True).workspace())
+                self._admit_caller(progress)
+                break
+            except CloudError as error:
+                # What was made a moment ago may not be known to the next service yet.
+                early = ("service agent does not exist", "RoleDefinitionDoesNotExist", "PrincipalNotFound")
+                if not tries_left or not any(text in str(error) for text in early):
+                    raise
+                time.sleep(self.timings.lost_after)
+        self.state.put_workspace_shape(self.site.shape)
+        for note in self.site.left_to_the_team():
+            progress.warn(note)
+
+    def workspace_repair(self, progress: Progress) -> bool:
+        with self.state.abandoned(WORKSPACE) as abandoned:
+            if abandoned:
+                with self.engine(progress) as engine:
+                    engine.repair(WORKSPACE)
+        return Bakery(self, progress).clear_abandoned() or abandoned
+
+    def workspace_destroy(self, progress: Progress) -> None:
+        if not self._has_state_bucket():
+            return
+        bakery = Bakery(self, progress)
+        for record in bakery.records():
+            bakery.remove(record)
+        with self.state.claim_workspace(progress):
+            self.state.put_workspace_shape(None)
+            self.destroy_stack(WORKSPACE, progress)
+        self.state_bucket.delete_folder("")
+        self._delete_state_bucket()
+
+
+def remote(cloud: Cloud, what: str) -> RemoteCloud:
+    if isinstance(cloud, RemoteCloud):
+        return cloud
+    raise UsageError(
+        f"{what} is for a cloud, and '{cloud.name}' has no infrastructure. Add --cloud gcp or --cloud azure."
+    )
+
+
+def missing_extra(name: str) -> CloudError:
+    return CloudError(f"This needs trainctl's extra '{name}'. In trainctl's checkout, run: pip install '.[{name}]'")
+
+
+def node_cloud_init(plan: Plan, job: Job, bucket: str, group: str, secret: str, identity: str | None = None) -> str:
+    assert job.image
+    run = keys.RunKeys(job.id)
+    config = NodeConfig(
+        cloud=job.cloud,
+        bucket=bucket,
+        run=job.id,
+        group=group,
+        agent_key=keys.agent(job.agent),
+        agent_sha256=job.agent,
+        lease_key=run.lease,
+        boot_failures_key=run.boot_failures,
+        patience=job.timings.boot_patience,
+        secret=secret if job.secrets else None,
+        identity=identity,
+    )
+    return render_cloud_init(config, None if job.image.baked else plan.recipe)
+
+
+def _disk_line(plan: Plan, image: BootImage) -> str:
+    free = plan.spec.resources.disk
+    total = image.disk_gb(free)
+    return f"Each boot disk is {total} GB: {image.size_gb} GB for the image, and {free:g} GB free for the job."

@@ -1,0 +1,47 @@
+"""Calling a cloud's API from the launcher."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+
+from trainctl import rest
+from trainctl.errors import CloudError
+
+PATIENCE = 1200
+
+
+def call(
+    method: str,
+    url: str,
+    token: str,
+    body: dict[str, Any] | None,
+    tolerate: tuple[int, ...],
+    explain: Callable[[rest.ApiError], Exception],
+) -> dict[str, Any] | None:
+    """Retries what may pass. None if the answer has one of the tolerated statuses."""
+    retrying = Retrying(
+        retry=retry_if_exception(lambda error: isinstance(error, rest.ApiError) and error.passing),
+        stop=stop_after_attempt(5),
+        wait=wait_exponential(0.5),
+        reraise=True,
+    )
+    try:
+        return retrying(rest.call, method, url, token, body)
+    except rest.ApiError as error:
+        if error.status in tolerate:
+            return None
+        raise explain(error) from None
+
+
+def insist(ask: Callable[[], object], is_done: Callable[[], bool], poll: float, failure: str) -> None:
+    """Asks until it is done. `ask` returns None if the cloud was too busy with the resource to take the request."""
+    give_up = time.monotonic() + PATIENCE
+    while not is_done():
+        if time.monotonic() > give_up:
+            raise CloudError(failure)
+        for _ in range(1 if ask() is None else 60):
+            time.sleep(poll)
+            if is_done():
+                return

@@ -1,0 +1,40 @@
+"""The recipe that a spec and its machine call for."""
+
+from trainctl.plan.machine import Machine
+from trainctl.spec.faults import Problem
+from trainctl.spec.model import BootImage
+from trainctl_images import Recipe
+
+DRIVER = 580
+"""The branch that serves every GPU in the catalogs, and the first that runs CUDA 13."""
+BEFORE_TURING = ("p4", "v100")
+_BLACKWELL = ("b200", "rtx-pro-6000")
+_WITH_NVSWITCH = ("a100", "a100-80gb", "h100", "h100-mega", "h200", "b200")
+_TORCH_INDEX = "https://download.pytorch.org/whl"
+
+
+def recipe_for(wanted: BootImage, requirements: str, machine: Machine, problems: list[Problem]) -> Recipe | None:
+    """None for a machine that boots no image."""
+    if machine.image is None:
+        return None
+    gpu = machine.gpus.type if machine.gpus else ""
+    driver = wanted.driver or (DRIVER if gpu else None)
+    if driver and driver > DRIVER and gpu in BEFORE_TURING:
+        problems.append(Problem("boot_image.driver", f"{DRIVER} is the last driver for the {gpu.upper()}. Use that."))
+    if driver and driver < DRIVER and gpu in _BLACKWELL:
+        message = f"the default PyTorch needs driver {DRIVER} or later on the {gpu.upper()}. Use that."
+        problems.append(Problem("boot_image.driver", message))
+    if not driver:
+        torch_index = f"{_TORCH_INDEX}/cpu"
+    else:  # PyPI's builds are for CUDA 13
+        torch_index = f"{_TORCH_INDEX}/cu126" if gpu in BEFORE_TURING or driver < DRIVER else ""
+    return Recipe(
+        base=machine.image,
+        driver=driver,
+        open_modules=gpu not in BEFORE_TURING,
+        fabric_manager=gpu in _WITH_NVSWITCH and machine.gpu_count >= 8,
+        torch_index=torch_index or None,
+        apt=tuple(sorted(set(wanted.apt))),
+        requirements=requirements,
+        run=wanted.run or "",
+    )

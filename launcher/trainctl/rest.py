@@ -1,0 +1,62 @@
+"""JSON over HTTP to a cloud's API, for the launcher and the nodes alike. Standard library only."""
+
+import http.client
+import json
+import urllib.error
+import urllib.request
+from typing import Any
+
+from trainctl.errors import CloudError
+
+
+class ApiError(CloudError):
+    """`status` is the HTTP status, or 0 if no answer came."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def passing(self) -> bool:
+        return self.status in (0, 408, 429) or self.status >= 500
+
+
+def call(method: str, url: str, token: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    data = json.dumps(body).encode() if body is not None else b"" if method == "POST" else None
+    try:
+        with urllib.request.urlopen(urllib.request.Request(url, data, headers, method=method), timeout=30) as reply:
+            found = json.loads(reply.read() or b"{}")
+            return found if isinstance(found, dict) else {"value": found}
+    except urllib.error.HTTPError as error:
+        raise ApiError(error.code, _message(error)) from None
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise ApiError(0, f"no answer from {url.split('/')[2]}: {error}") from None
+
+
+def delete(url: str, token: str) -> None:
+    """What is already gone is no error."""
+    try:
+        call("DELETE", url, token)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+
+
+def metadata(url: str, header: dict[str, str], timeout: float = 5) -> tuple[str, str]:
+    """A value from the VM's metadata server, and its ETag. No proxy may come between."""
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with direct.open(urllib.request.Request(url, headers=header), timeout=timeout) as reply:
+            return reply.read().decode(), reply.headers.get("ETag", "0")
+    except (OSError, http.client.HTTPException) as error:
+        raise CloudError(f"The metadata server did not answer {url}: {error}") from None
+
+
+def _message(error: urllib.error.HTTPError) -> str:
+    """Both clouds wrap an error alike. Azure's code is a word, and Google's repeats the status."""
+    try:
+        found = json.load(error)["error"]
+        return f"{found['code']}: {found['message']}" if isinstance(found.get("code"), str) else str(found["message"])
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, http.client.HTTPException):
+        return f"HTTP {error.code} {error.reason}"

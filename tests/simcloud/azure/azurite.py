@@ -1,0 +1,54 @@
+"""Microsoft's own Blob emulator. One process serves every test, each in containers of its own."""
+
+import base64
+import hashlib
+import hmac
+import http.client
+import re
+import subprocess
+import threading
+from urllib.parse import urlencode
+
+from tests.simcloud.web import Response
+
+ACCOUNT, KEY, VERSION = "simulated", b"the key of the simulated account", "2023-11-03"
+
+
+def _signature():
+    fields = {"sp": "rwdlacup", "ss": "b", "srt": "sco", "st": "", "se": "2100-01-01T00:00:00Z", "sip": "", "spr": ""}
+    signed = "\n".join([ACCOUNT, *fields.values(), VERSION, "", ""])
+    sig = base64.b64encode(hmac.digest(KEY, signed.encode(), hashlib.sha256)).decode()
+    return urlencode({name: value for name, value in fields.items() if value} | {"sv": VERSION, "sig": sig})
+
+
+class Azurite:
+    def __init__(self, program, env):
+        options = (
+            "--blobHost 127.0.0.1 --blobPort 0 --disableTelemetry --inMemoryPersistence --skipApiVersionCheck --silent"
+        )
+        accounts = {"AZURITE_ACCOUNTS": f"{ACCOUNT}:{base64.b64encode(KEY).decode()}"}
+        self._process = subprocess.Popen(
+            [program, *options.split()], env=env | accounts, stdout=subprocess.PIPE, text=True
+        )
+        found = (re.search(r"listens on http://(\S+)", line) for line in self._process.stdout)
+        self._host = next(filter(None, found))[1]
+        threading.Thread(target=self._process.stdout.read, daemon=True).start()
+
+    def url(self, path, query=()):
+        return f"http://{self._host}/{ACCOUNT}/{path}?{'&'.join(filter(None, [urlencode(query), _signature()]))}"
+
+    def send(self, method, path, query=(), headers=(), body=b""):
+        connection = http.client.HTTPConnection(self._host, timeout=120)
+        try:
+            target = self.url(path, query).removeprefix(f"http://{self._host}")
+            connection.request(method, target, body, {"x-ms-version": VERSION, **dict(headers)})
+            reply = connection.getresponse()
+            hop_by_hop = ("connection", "keep-alive", "transfer-encoding")
+            kept = {name.title(): value for name, value in reply.getheaders() if name.lower() not in hop_by_hop}
+            return Response(reply.read(), reply.status, kept)
+        finally:
+            connection.close()
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()

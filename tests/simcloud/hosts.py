@@ -1,0 +1,78 @@
+"""What the two clouds' VMs and their owners have in common."""
+
+import threading
+import time
+
+from tests.simcloud.machine import SOFT_OFF
+from tests.simcloud.web import Server
+
+
+class Vm:
+    """A subclass answers for its metadata server."""
+
+    def __init__(self, cloud, name, user_data, image, gpus):
+        self.name = name
+        self.address = cloud.next_address()
+        self.stopped = False
+        self._cloud = cloud
+        self._changed = threading.Condition()
+        self._metadata = Server(self._answer, cloud.complaints)
+        env, software = cloud.endpoints | self._metadata_variables(), cloud.compute.software
+        root = cloud.folder / f"{name}-{self.address.replace('.', '-')}"
+        self.machine = software.machine(root, user_data, software, env, cloud.complaints, image, gpus)
+
+    def stop(self):
+        self.machine.power_off(SOFT_OFF)
+        self.stopped = True
+
+    def delete(self, patience=0):
+        self.machine.power_off(patience)
+        self.machine.erase()
+        self._metadata.close()
+
+
+class Fleet:
+    def __init__(self, cloud, software):
+        self.cloud = cloud
+        self.software = software
+        self.groups = {}
+        self.builders = {}
+        """VMs that are in no group, by id."""
+        self.zone_errors = {}
+        """For a zone, the code and message with which every group's VM fails there."""
+        self.not_offered = set()
+        """Pairs of a zone and a machine type or accelerator."""
+        self.quotas = {}
+        """The limits that are not ample."""
+        self.lock = threading.RLock()
+
+    @property
+    def vms(self):
+        return [vm for group in list(self.groups.values()) for _, vm in sorted(group.vms.copy().items())]
+
+    def billing(self):
+        """A group with no VM yet counts, since it would get one. So does a stopped VM's disk."""
+        return [*self.groups, *(vm.name for vm in self.vms), *self.builders]
+
+    def preempt(self, vm, notice):
+        """The VM has `notice` seconds to its soft-off. With None it just vanishes."""
+        if notice is not None:
+            vm.give_notice()
+            time.sleep(notice)
+        with self.lock:
+            for group in self.groups.values():
+                if group.vms.get(vm.name) is vm:
+                    group.lose(vm.name, 0 if notice is None else SOFT_OFF)
+
+    def delete_builder(self, path):
+        with self.lock:
+            if vm := self.builders.get(path):
+                vm.delete()
+                self.cloud.forget(path)
+                del self.builders[path]
+
+    def close(self):
+        with self.lock:
+            for vm in [*self.vms, *self.builders.values()]:
+                vm.delete()
+            self.groups.clear()
