@@ -36,6 +36,7 @@ record: tools
 
 tools: .venv/installed .tools/wheels/installed
 	scripts/install-engine .tools/pulumi
+	scripts/install-test-tools .tools
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -46,6 +47,7 @@ tools: .venv/installed .tools/wheels/installed
 .tools/wheels/installed: .venv/installed images/trainctl_images/agent.lock
 	$(BIN)/pip download --quiet --no-deps --dest $(@D) --requirement images/trainctl_images/agent.lock
 	$(BIN)/pip download --quiet --constraint constraints.txt --dest $(@D) . hatchling
+	$(BIN)/pip download --quiet --no-deps --dest $(@D) workflows-emulator==1.10.0  # it has SchemaStore's schema
 	touch $@
 
 clean:

@@ -23,3 +23,14 @@ def test_a_progress_bar_shows_its_latest_drawing_now_and_then():
 
 def test_output_with_no_line_end_is_not_held_for_ever():
     assert LineSplitter().feed(b"x" * (MAX_LINE + 1), 0) == ["x" * (MAX_LINE + 1)]
+
+
+@given(st.integers(1, 30))
+def test_a_secret_is_masked_however_its_line_is_cut_or_delayed(size):
+    splitter, data = (
+        LineSplitter(["hunter2-é", "{\n  first-line\n}"]),
+        "a hunter2-é b hunter2-\\u00e9 {first-line}".encode(),
+    )
+    pieces = (data[at : at + size] for at in range(0, len(data), size))
+    lines = [line for moment, piece in enumerate(pieces) for line in splitter.feed(piece, 10 * moment)]
+    assert "".join(lines + splitter.rest()) == "a *** b *** {***}"

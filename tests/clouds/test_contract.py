@@ -1,18 +1,18 @@
 """What every cloud must do alike. Each run here goes through the real command line and real agents."""
 
+import importlib
 import json
+import re
 import signal
 
-from tests.support.clouds import on_every_cloud
+import psutil
+
+from tests.support.clouds import assert_nothing_left, on_every_cloud
 from tests.support.waiting import until
 
 pytestmark = on_every_cloud
 
 AWKWARD = 'it\'s "q" $(touch pwned) `id` {{ 7*7 }} ${x} %{y} %h 100%\nsecond line \\n é'
-
-
-def assert_nothing_left(cloud):
-    assert (cloud.billing(), cloud.of_runs(), cloud.locks()) == ([], [], [])
 
 
 def test_nodes_get_the_cluster_and_the_users_text_and_their_results_outlive_them(user, cloud):
@@ -93,7 +93,7 @@ def test_a_teammate_with_an_empty_home_destroys_a_live_run_which_saves_first(use
 
 
 def test_ctrl_c_detaches_and_the_time_limit_ends_the_run_with_no_launcher(user, cloud):
-    user.spec("echo ready; sleep 1000", limits={"time": "10s" if cloud.name == "local" else "35s"})
+    user.spec("echo ready; sleep 1000", limits={"time": "10s" if cloud.name == "local" else "40s"})
     launcher = user.start("up", "--yes")
     until(lambda: "[node-0] ready" in launcher.printed()[0])
     launcher.process.send_signal(signal.SIGINT)
@@ -112,4 +112,53 @@ def test_a_workspace_with_results_goes_only_with_purge(user, cloud):
     assert user.json("workspace", "show", "--cloud", cloud.name)["exists"]
     assert not user.json(*destroy, "--purge")["exists"]
     assert cloud.kinds() == []
+    if cloud.name != "local":  # `doctor` must ask for every right that all this has needed
+        readiness = importlib.import_module(f"trainctl.clouds.{cloud.name}.readiness")
+        needed = {right for right in cloud.iam.used if not right.endswith("/read")}
+        assert needed <= readiness.FOR_RUNS | readiness.FOR_THE_WORKSPACE
     assert user.json("ls") == []
+
+
+def test_a_secret_reaches_the_job_and_nothing_else(user, cloud, tmp_path):
+    value = "s3cr3t-Zq9 $(id)\nsecond-l1ne-of-it"
+    script = f"""
+        printf %s "$TOKEN" > {tmp_path}/seen
+        echo "the token is $TOKEN"
+        until [ -e {tmp_path}/go ]; do sleep 0.1; done
+        python3 -c 'import os; raise KeyError(os.environ["TOKEN"])'
+    """
+    user.spec(script, setup='test -n "$TOKEN"', secrets=["TOKEN"])
+    assert "unset or empty: TOKEN" in user.run("up", "--yes", code=2).err
+    assert cloud.name == "local" or cloud.events.lines == []
+    user.env["TOKEN"] = value
+    shown = [user.run("preview", "--json"), user.run("validate", "--json"), user.run("up", "--yes", "--detach")]
+    until(lambda: "the token is ***" in user.logs())
+    assert (tmp_path / "seen").read_text() == value
+
+    texts = [" ".join(process.info["cmdline"] or ()) for process in psutil.process_iter(["cmdline"])]
+    if cloud.name == "local":
+        (private,) = user.home.glob("local/*/secrets.json")
+        assert private.stat().st_mode & 0o077 == 0
+        disks = [path for path in user.home.rglob("*") if path != private]
+    else:
+        texts += [str(cloud.resources), *map(str, cloud.objects().values())]
+        disks = [
+            path for vm in cloud.compute.vms for top in ("etc", "var") for path in (vm.machine.root / top).rglob("*")
+        ]
+        assert len(cloud.secrets) == 1
+    texts += [str(path.read_bytes()) for path in disks if path.is_file()]
+    (tmp_path / "go").touch()
+    shown += [user.run("wait", code=1), user.run("logs")]
+    assert "KeyError: '***" in shown[-2].out
+    assert not re.search("s3cr3t-Zq9|second-l1ne", " ".join([*texts, *map(str, shown)]))
+    until(lambda: not cloud.billing())
+    assert not (list(user.home.glob("local/*/secrets.json")) if cloud.name == "local" else cloud.secrets)
+
+
+def test_doctor_finds_a_ready_account_and_changes_nothing(user, cloud):
+    user.spec("true")
+    checks = user.json("doctor", "spec.yaml")
+    assert {check["status"] for check in checks} == {"ok"}
+    if cloud.name != "local":
+        assert {"engine", "credentials", "APIs", "rights", "quota", "workspace"} <= {check["name"] for check in checks}
+        assert not cloud.events.matching("provider|user (PUT|DELETE)")

@@ -32,8 +32,10 @@ def test_it_trains_on_two_local_nodes(user):
 def test_it_trains_in_a_new_account_and_removes_itself_after_the_launcher_was_killed(user, cloud):
     shutil.copytree(REPOSITORY / "stacks/digits", user.folder, dirs_exist_ok=True)
     cloud.scheduler.paused = True  # the nodes must manage without the watchdog too
+    assert (user.json("ls", "--cloud", cloud.name), user.json("image", "ls")) == ([], [])
     launcher = user.start("up", "--cloud", cloud.name, "--yes", "--set", "resources.gpus=t4")
     until(lambda: len(cloud.compute.vms) == 2 or launcher.process.poll() is not None)
+    assert {vm.machine.image for vm in cloud.compute.vms} == set(cloud.baked.values())
     launcher.process.kill()
     launcher.finish(-9)
 
@@ -48,3 +50,7 @@ def test_it_trains_in_a_new_account_and_removes_itself_after_the_launcher_was_ki
     until(lambda: not cloud.scheduler.timers())
     user.run("gc")
     assert (cloud.of_runs(), cloud.locks()) == ([], [])
+
+    cloud.events.lines.clear()
+    user.up("--cloud", cloud.name, "--set", "resources={gpus: t4}", "--set", "run=python -c 'import sklearn, torch'")
+    assert not cloud.events.matching("provider create (Instance|VirtualMachine|Image|GalleryImage)$")

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tests.support.clouds import on, on_gcp
+from tests.support.clouds import UNBAKED, last_message, on, on_gcp, on_simulated, with_images
 from tests.support.waiting import until
 
 STOCK_OUT = ("ZONE_RESOURCE_POOL_EXHAUSTED", "The zone does not have enough resources available")
@@ -14,15 +14,6 @@ STOCK_OUT = ("ZONE_RESOURCE_POOL_EXHAUSTED", "The zone does not have enough reso
 
 def results(cloud):
     return next(blobs for name, blobs in cloud.storage.buckets.items() if not name.endswith("-state"))
-
-
-def with_images(cloud, **changes):
-    cloud.compute.software = dataclasses.replace(cloud.compute.software, **changes)
-
-
-def last_message(result):
-    assert "Traceback" not in result.err
-    return re.split(r"\n(?! )", result.err.strip())[-1]
 
 
 @on_gcp
@@ -70,10 +61,10 @@ def test_an_unreadable_bucket_leaves_the_watchdog_only_the_deadline(user, cloud)
     assert cloud.billing() == []
 
 
-@on_gcp
+@on_simulated
 def test_a_boot_that_fails_before_the_agent_names_the_cause_and_bills_no_more(user, cloud, software, tmp_path):
     with_images(cloud, env=software.env | {"PIP_FIND_LINKS": str(tmp_path)})
-    user.spec("true")
+    user.spec("true", boot_image=UNBAKED)
     user.up("--detach")
     until(lambda: not cloud.billing())
     status = user.json("status")
@@ -111,7 +102,7 @@ def test_without_self_delete_a_finished_runs_replaced_vm_trains_nothing_until_th
 
 @on_gcp
 def test_destroy_finds_the_run_after_the_default_project_has_changed(user, cloud):
-    user.spec("sleep 1000", nodes=2, resources={"gpus": "a100"})
+    user.spec("sleep 1000", nodes=2, resources={"gpus": "a100"}, boot_image=UNBAKED)
     user.up("--detach")
     user.env |= {"GOOGLE_CLOUD_PROJECT": "another-project", "CLOUDSDK_COMPUTE_REGION": "europe-west4"}
     for _ in range(2):
@@ -124,7 +115,7 @@ def test_destroy_finds_the_run_after_the_default_project_has_changed(user, cloud
 def test_a_stock_out_tries_the_next_zone_that_has_the_machine(user, cloud):
     cloud.compute.zone_errors["us-central1-a"] = STOCK_OUT
     cloud.compute.not_offered.add(("us-central1-b", "nvidia-tesla-t4"))
-    user.spec("true", resources={"gpus": "t4"})
+    user.spec("true", resources={"gpus": "t4"}, boot_image=UNBAKED)
     shown = user.run("up", "--yes").err
     assert re.findall(r"Creating 1 x n1-standard-4 in (\S+)", shown) == ["us-central1-a", "us-central1-c"]
     assert cloud.of_runs() == []
@@ -200,7 +191,7 @@ def test_the_state_holds_no_secret_and_is_out_of_the_nodes_reach(user, cloud):
     user.up("--detach")
     name, state = next((name, blobs) for name, blobs in cloud.storage.buckets.items() if name.endswith("-state"))
     stacks = [blob.data.decode() for key, blob in state.items() if re.fullmatch(r"\.pulumi/stacks/.*\.json", key)]
-    assert len(stacks) == 2
+    assert len(stacks) == 3
     for text in stacks:
         assert json.loads(text)["checkpoint"]["latest"]["resources"]
         assert not re.search('"ciphertext"|token-of-the|not-for-the-state', text)

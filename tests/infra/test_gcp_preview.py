@@ -9,25 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.simcloud.gcp import discovery, kinds, rules
+from tests.simcloud.web import Request
+from tests.support import judges
+from tests.support.previews import inputs
+from trainctl.clouds.gcp.catalog import CATALOG
 from trainctl.plan.bind import run_id
 from trainctl_infra.gcp import names
 
-
-@pytest.fixture
-def preview(cli):
-    def run(*sets, workspace="", code=0):
-        Path("spec.yaml").write_text("name: test\ncloud: gcp\nrun: torchrun train.py\n")
-        Path("trainctl.workspace.yaml").write_text(workspace)
-        found = cli("preview", "--json", *(f"--set={assignment}" for assignment in sets), code=code).json()
-        for resource in found["resources"]:
-            kinds.check(resource["type"], resource["inputs"])
-        return found
-
-    return run
-
-
-def inputs(found, kind):
-    return [resource["inputs"] for resource in found["resources"] if resource["type"].endswith(f":{kind}")]
+CLOUD = "gcp"
 
 
 @pytest.mark.parametrize("nodes", [1, 4])
@@ -78,14 +67,17 @@ def test_nothing_is_open_to_the_world_and_no_gateway_is_made(preview):
 
 
 def test_the_disk_is_the_image_and_the_space_asked_for(preview):
-    found = preview("resources.disk=20")
-    assert inputs(found, "InstanceTemplate")[0]["disks"][0]["diskSizeGb"] == 120
-    assert any("Each boot disk is 120 GB" in note for note in found["notes"])
+    found = preview("resources.disk=20", "boot_image.base=pytorch-2-9-cu129-ubuntu-2404-nvidia-580")
+    assert (
+        inputs(found, "InstanceTemplate")[0]["disks"][0]["diskSizeGb"] == 100 + 50 + 20
+    )  # the base, the recipe, the job
+    assert any("Each boot disk is 170 GB" in note for note in found["notes"])
 
 
 def test_cost_is_from_the_catalog_or_unknown(preview):
     cost = preview("resources={gpus: a100, nodes: 2}", "limits.time=10h")["cost"]
     assert (cost["hourly_usd"], cost["max_usd"]) == (7.34, 73.4)
+    assert (cost["overrun_usd"], cost["standing_usd_per_month"]) == (2.45, 3.0)
     assert "2026-07-30" in cost["prices"]
     cost = preview("resources={gpus: 'b200:8', spot: true}")["cost"]
     assert (cost["hourly_usd"], cost["max_usd"]) == (None, None)
@@ -110,10 +102,10 @@ def test_what_a_team_supplies_is_used_and_left_alone(preview):
 
 
 def test_policy_refuses_and_still_gives_the_json(preview):
-    policy = "policy: {required_labels: [team], max_cost: 10, max_time: 2h, require_spot: true}"
+    policy = "policy: {required_labels: [team], max_cost: 10, max_time: 2h, max_gpus: 0, require_spot: true}"
     violations = preview("resources.gpus=a100", workspace=policy, code=2)["violations"]
     assert [text.partition(":")[0] for text in violations] == [
-        f"policy.{field}" for field in ("required_labels", "max_time", "max_cost", "require_spot")
+        f"policy.{field}" for field in ("required_labels", "max_time", "max_cost", "max_gpus", "require_spot")
     ]
     assert not preview("labels.team=a", "limits.time=2h", "resources.spot=true", workspace=policy)["violations"]
 
@@ -148,3 +140,42 @@ def test_googles_schema_refuses_a_damaged_template(preview, damage):
     damage(template)
     with pytest.raises(discovery.Invalid):
         kinds.check("gcp:compute/instanceTemplate:InstanceTemplate", template)
+
+
+@pytest.mark.parametrize("offer", CATALOG.offers, ids=lambda offer: f"{offer.machine}-{offer.gpus}")
+def test_every_machine_gives_a_valid_preview(preview, cli, offer):
+    for spot in (True, False):
+        wanted = f"resources={{machine: {offer.machine}, gpus: '{offer.gpus or 'none'}', spot: {spot}, nodes: 2}}"
+        if offer.spot_only and not spot:
+            assert "only as spot" in cli("preview", "--set", wanted, code=2).err
+            continue
+        found = preview(wanted)
+        (template,), (group,) = inputs(found, "InstanceTemplate"), inputs(found, "InstanceGroupManager")
+        rules.check_template(template)
+        rules.check_group(group, template)
+        assert (template["machineType"], rules.gpus(template)) == (
+            offer.machine,
+            offer.gpus.number if offer.gpus else 0,
+        )
+
+
+def test_the_watchdogs_source_fits_schemastores_schema_and_a_damaged_one_does_not(preview):
+    source = inputs(preview(), "Workflow")[0]["sourceContents"]
+    judges.workflow(source)
+    for right, wrong in (("switch:", "swich:"), ("type: OAuth2", "type: OAuth3")):
+        with pytest.raises(judges.Rejected):
+            judges.workflow(source.replace(right, wrong))
+
+
+@pytest.mark.parametrize(
+    ("method", "url", "body"),
+    [
+        ("GET", "/compute/v1/projects/acme-ml/zones/us-central1-a/instanceGroupManager/x", b""),
+        ("POST", "/compute/v1/projects/acme-ml/zones/us-central1-a/instances/Upper/stop", b""),
+        ("GET", "/compute/v1/projects/acme-ml/aggregated/machineTypes?filtre=x", b""),
+        ("POST", "/compute/v1/projects/acme-ml/global/images", b'{"sourceDisc": "x"}'),
+    ],
+)
+def test_googles_schema_refuses_a_damaged_request(method, url, body):
+    with pytest.raises(discovery.Invalid):
+        discovery.route("compute", Request.to(method, url, body=body))

@@ -1,7 +1,7 @@
 """Each example's preview, as a file that a reviewer can read in a diff."""
 
-import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -12,8 +12,20 @@ pytestmark = pytest.mark.recorded
 DIGEST = re.compile(r"\b[0-9a-f]{32}([0-9a-f]{32})?\b")
 
 
-def test_the_preview_and_cloud_init_of_the_digits(cli, recorded):
-    arguments = ("preview", REPOSITORY / "stacks/digits", "--cloud", "gcp")
-    recorded("tests/infra/recorded/gcp.txt", DIGEST.sub("HASH", cli(*arguments).out))
-    resources = cli(*arguments, "--json").json()["resources"]
-    recorded("tests/infra/recorded/gcp.json", DIGEST.sub("HASH", json.dumps(resources, indent=1)) + "\n")
+@pytest.mark.parametrize("example", ["gcp-t4", "azure-a100"])
+def test_the_previews_of_the_examples(cli, recorded, example):
+    recorded(f"stacks/{example}/preview.txt", DIGEST.sub("HASH", cli("preview", REPOSITORY / "stacks" / example).out))
+
+
+@pytest.mark.parametrize("example", ["gcp-t4", "azure-a100"])
+def test_the_terraform_of_the_examples(cli, recorded, monkeypatch, example):
+    monkeypatch.setenv("TRAINCTL_OWNER", "you")
+    cli("export", REPOSITORY / "stacks" / example, "--to", "terraform", "-o", "out")
+    text = "\n".join(f"# ---- {path.name}\n{path.read_text()}" for path in sorted(Path("out").glob("*.tf")))
+    recorded(f"tests/infra/recorded/{example}.tf.txt", DIGEST.sub("HASH", text))
+
+
+def test_the_cloud_init_of_a_node(cli, recorded):
+    cli("export", REPOSITORY / "stacks/gcp-t4", "--to", "terraform", "-o", "out")
+    text = Path("out/files/cloud-init.yaml.tftpl").read_text().partition("  - path: /opt/trainctl/boot/")[0]
+    recorded("tests/infra/recorded/cloud-init.txt", DIGEST.sub("HASH", text))

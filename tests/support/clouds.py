@@ -1,4 +1,7 @@
-"""Marks that choose what the `cloud` fixture is."""
+"""Marks that choose what the `cloud` fixture is, and what tests of the simulated clouds share."""
+
+import dataclasses
+import re
 
 import pytest
 
@@ -12,3 +15,19 @@ def on(*names, with_workspace=True):
 on_gcp, on_azure = on("gcp"), on("azure")
 on_simulated = on(*SIMULATED)
 on_every_cloud = on("local", *SIMULATED)
+
+UNBAKED = {"bake": False}
+
+
+def with_images(cloud, **changes):
+    """Changes what every VM from now on has installed."""
+    cloud.compute.software = dataclasses.replace(cloud.compute.software, **changes)
+
+
+def last_message(result):
+    assert "Traceback" not in result.err
+    return re.split(r"\n(?! )", result.err.strip())[-1]
+
+
+def assert_nothing_left(cloud):
+    assert (cloud.billing(), cloud.of_runs(), cloud.locks()) == ([], [], [])

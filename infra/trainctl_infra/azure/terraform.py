@@ -137,7 +137,12 @@ PROVIDER = Provider(
         "VirtualNetwork": Kind(
             "azurerm_virtual_network",
             "network",
-            {"virtualNetworkName": "name", "addressSpace": "", "addressPrefixes": "address_space"},
+            {
+                "virtualNetworkName": "name",
+                "addressSpace": "",
+                "addressPrefixes": "address_space",
+                **dict.fromkeys(("enableDdosProtection", "enableVmProtection"), Implied(False)),
+            },
         ),
         "Subnet": Kind(
             "azurerm_subnet",

@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 RUNS = "runs"
 UPLOADS = ("code", "agent")
 
-# What a bucket cannot hold in a key: control characters, bytes that are not UTF-8, and a folder bucket's `#1`.
-_UNSAFE = re.compile(r"[%\x00-\x1f\x7f-\x9f\udc80-\udcff]|#(?=\d+(?:/|\Z))")
+# What a bucket cannot hold in a key: control characters, bytes that are not UTF-8, a folder bucket's `#1`, and
+# on Azure a backslash or a last dot.
+_UNSAFE = re.compile(r"[%\\\x00-\x1f\x7f-\x9f\udc80-\udcff]|#(?=\d+(?:/|\Z))|\.(?=/|\Z)")
 
 
 def code(digest: str) -> str:
@@ -29,7 +30,9 @@ def is_upload(key: str) -> bool:
 
 
 def escape(path: str) -> str:
-    return _UNSAFE.sub(lambda match: quote(match[0], safe="", errors="surrogateescape"), path)
+    return _UNSAFE.sub(
+        lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode(errors="surrogateescape")), path
+    )
 
 
 def unescape(key: str) -> str:

@@ -11,6 +11,7 @@ _CONTAINER = _ACCOUNT + "/blobServices/default/containers/{containerName}"
 _NETWORK = "Microsoft.Network/virtualNetworks/{virtualNetworkName}"
 _GALLERY = "Microsoft.Compute/galleries/{galleryName}"
 _VAULT = "Microsoft.KeyVault/vaults/{vaultName}"
+_ON_THE_WIRE = {"enableHttpsTrafficOnly": "supportsHttpsTrafficOnly"}
 KINDS = {
     "ResourceGroup": ("", "ResourceGroup", r"[\w().-]{0,89}[\w()-]"),
     "StorageAccount": (_ACCOUNT, "StorageAccountCreateParameters", r"[a-z0-9]{3,24}"),
@@ -85,7 +86,12 @@ def check(token, inputs):
     path, model, pattern = KINDS[kind := token.rpartition(":")[2]]
     in_path = ["scope", "resourceGroupName", *re.findall(r"\{(\w+)\}", path)]
     if model:
-        sdk.check(namespace(kind), model, {k: v for k, v in inputs.items() if k not in in_path}, flat=True)
+        sdk.check(
+            namespace(kind),
+            model,
+            {_ON_THE_WIRE.get(k, k): v for k, v in inputs.items() if k not in in_path},
+            flat=True,
+        )
     if not re.fullmatch(pattern, inputs[in_path[-1]], re.ASCII):
         raise sdk.Invalid(f"{inputs[in_path[-1]]!r} does not match {pattern}")
     tags = inputs.get("tags", {})

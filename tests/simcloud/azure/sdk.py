@@ -83,7 +83,7 @@ def _options(kind):
 def _check(models, kind, value, where, flat):
     kind = _options(kind)[0]
     origin = typing.get_origin(kind) or kind
-    if kind is typing.Any:
+    if kind is typing.Any or where.endswith(".vmSize"):  # the SDK's list of sizes is frozen, and says so
         return
     if isinstance(kind, enum.EnumMeta):
         if value not in (allowed := [member.value for member in kind]):

@@ -1,0 +1,3 @@
+name: ml-platform
+runtime: python
+description: trainctl's workspace inside a team's own program
