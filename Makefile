@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/pulumi/bin
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 PYTEST := scripts/loopback-only $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: demo test test-kills lint format record tools clean
+.PHONY: demo test test-boot test-kills lint format record tools clean
 
 demo: export TRAINCTL_HOME := $(CURDIR)/.tools/demo-home
 demo: .venv/installed
@@ -19,6 +19,11 @@ test: tools
 # Kills the launcher at every request that changes something, where `test` takes a sample.
 test-kills: tools
 	$(PYTEST) tests/clouds/test_killed_launcher.py --every-kill $(ARGS)
+
+# Boots real Linux VMs under QEMU's emulation. Needs root, on Debian or Ubuntu.
+test-boot: tools
+	scripts/build-boot-disk .tools/boot .tools/wheels
+	$(PYTEST) tests/boot -m boot $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

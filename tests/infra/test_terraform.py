@@ -61,9 +61,8 @@ def test_gcp_validates_and_plans_and_a_damaged_export_does_neither(export):
     ]
     assert "s3cr3t" not in json.dumps(planned)
 
-    damage(tofu, "nodes.tf", '"tc-${local.run_id}"', '"Not A Name"')
-    damage(tofu, "network.tf", '"10.128.0.0/20"', '"10.128.0.0/99"')
-    with pytest.raises(Rejected):
+    damage(tofu, "network.tf", '"10.128.0.0/20"', "var.project")  # which `validate` cannot know
+    with pytest.raises(Rejected, match="CIDR"):
         tofu("plan", "-var", "project=acme-ml")
     damage(tofu, "nodes.tf", "machine_type", "machine_kind")
     with pytest.raises(Rejected, match="machine_kind"):
@@ -121,9 +120,14 @@ def test_any_text_stays_text_in_hcl(tmp_path):
     chance = random.Random(0)
     texts = ["".join(chance.choices('$$%%{{}"\\\n~x\t', k=chance.randint(1, 7))) for _ in range(1500)]
     pieces = (hcl.quoted([text, hcl.Expr('"|"'), text]) for text in texts)
-    write_files(tmp_path / "p", {"main.tf": f"locals {{\n  all = [{', '.join(pieces)}]\n}}\n"})
+    in_file = hcl.template(piece for text in texts for piece in (text, hcl.Expr('"|"')))
+    main = f'locals {{\n  all = [{", ".join(pieces)}, templatefile("file", {{}})]\n}}\n'
+    write_files(tmp_path / "p", {"main.tf": main.encode(), "file": in_file.encode()})
     encoded = Tofu(tmp_path / "p")("console", stdin="base64encode(jsonencode(local.all))")
-    assert json.loads(base64.b64decode(json.loads(encoded))) == [f"{text}|{text}" for text in texts]
+    assert json.loads(base64.b64decode(json.loads(encoded))) == [
+        *(f"{text}|{text}" for text in texts),
+        "|".join(texts) + "|",
+    ]
 
 
 def test_an_export_replaces_only_its_own_files_and_is_no_part_of_the_code(export, cli):

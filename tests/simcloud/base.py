@@ -71,7 +71,9 @@ class SimulatedCloud:
         self._clocks[-1].start()
 
     def consoles(self):
-        return "\n".join(f"--- {log.name}\n{log.read_text()[-3000:]}" for log in sorted(self.folder.glob("*.log")))
+        return "\n".join(
+            f"--- {log.name}\n{log.read_text(errors='replace')[-3000:]}" for log in sorted(self.folder.glob("*.log"))
+        )
 
     def close(self):
         self.closed.set()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.support.waiting import PATIENCE
+from tests.support import waiting
 
 REPOSITORY = Path(__file__).parents[2]
 TOOLS = REPOSITORY / ".tools"
@@ -59,7 +59,7 @@ class Started:
 
     def finish(self, code=0):
         """`code` is the exit code to expect, or None for any."""
-        result = Result(self.process.wait(2 * PATIENCE), *self.printed())
+        result = Result(self.process.wait(2 * waiting.PATIENCE), *self.printed())
         assert code in (None, result.code), f"exit {result.code}\n{result.out}\n{result.err}"
         return result
 

@@ -151,6 +151,7 @@ PROVIDER = Provider(
                 "subnetName": "name",
                 "addressPrefix": Computed("address_prefixes", lambda prefix, _: [prefix]),
                 "defaultOutboundAccess": "default_outbound_access_enabled",
+                "privateLinkServiceNetworkPolicies": Implied("Enabled"),
                 "networkSecurityGroup": Implied(),  # by the association
             },
             parts=lambda address, inputs: [

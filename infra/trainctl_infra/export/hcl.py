@@ -37,15 +37,22 @@ def call(function: str, *arguments: object) -> Call:
     return Call(function, arguments)
 
 
-def template(pieces: Iterable[str | Expr], escape: Callable[[str], str] = str) -> str:
-    """Text stays text, whatever `${` and `%{` it holds."""
+def _by_number(found: re.Match[str]) -> str:
+    return "".join(f"\\u{ord(character):04x}" for character in found[0])
 
-    def literal(text: str) -> str:
-        # `$${` cannot follow another `$`, and a last `$` would join the next interpolation.
-        risky = r"\$+(?=\$\{)|%+(?=%\{)|\$+\Z|[$%]\{"
-        return re.sub(risky, lambda found: found[0][0] + found[0] if "{" in found[0] else f'${{"{found[0]}"}}', text)
 
-    return "".join(f"${{{piece.text}}}" if isinstance(piece, Expr) else literal(escape(piece)) for piece in pieces)
+def _joined(pieces: Iterable[str | Expr], escape: Callable[[str], str]) -> str:
+    return "".join(f"${{{piece.text}}}" if isinstance(piece, Expr) else escape(piece) for piece in pieces)
+
+
+def template(pieces: Iterable[str | Expr]) -> str:
+    """For a file. Text stays text, whatever `${` and `%{` it holds."""
+
+    def escaped(found: re.Match[str]) -> str:
+        return found[0][0] + found[0] if found[0].endswith("{") else f'${{"{_by_number(found)}"}}'
+
+    # `$${` is not read as an escape after another sign, and a last sign would join the next interpolation.
+    return _joined(pieces, lambda text: re.sub(r"[$%]+(?=[$%]\{|\Z)|[$%]\{", escaped, text))
 
 
 def quoted(pieces: list[str | Expr]) -> str:
@@ -54,9 +61,9 @@ def quoted(pieces: list[str | Expr]) -> str:
 
     def escape(text: str) -> str:
         text = re.sub(r'["\\]', r"\\\g<0>", text).replace("\n", "\\n")
-        return re.sub(r"[\x00-\x1f\x7f]", lambda found: f"\\u{ord(found[0]):04x}", text)
+        return re.sub(r"[\x00-\x1f\x7f]|[$%](?![\w ])", _by_number, text)  # a sign swallows a backslash after it
 
-    return f'"{template(pieces, escape)}"'
+    return f'"{_joined(pieces, escape)}"'
 
 
 @dataclass(frozen=True)
