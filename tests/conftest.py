@@ -3,6 +3,7 @@ import functools
 import os
 import runpy
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -25,6 +26,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 runpy.run_path(str(STARTUP))
+# Started in a shell's background, this process and so its children would ignore Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
@@ -50,6 +53,7 @@ def environment(guard, tmp_path_factory):
         "CUDA_VISIBLE_DEVICES": "",
         "NO_GCE_CHECK": "true",
         "AZURE_TOKEN_CREDENTIALS": "dev",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "GIT_CONFIG_NOSYSTEM": "1",
         "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
         **{name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")},

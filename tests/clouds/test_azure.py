@@ -1,6 +1,7 @@
 """What can go wrong in a real subscription, on the simulated one."""
 
 import re
+import threading
 
 from tests.simcloud.azure.access import BLOBS, CONTRIBUTOR, READER
 from tests.simcloud.web import Refusal
@@ -55,7 +56,9 @@ def test_an_unreadable_bucket_leaves_the_watchdog_only_the_deadline(user, cloud)
 def test_without_self_delete_only_the_watchdog_may_delete(user, cloud):
     user.workspace(azure={"self_delete": False})
     user.spec("true")
+    cloud.events.on("node GET .*/agent/", (launched := threading.Event()).wait)  # so that the launcher is gone by then
     user.up("--detach")
+    launched.set()
     until(lambda: not cloud.billing())
     assert user.json("status")["state"] == "succeeded"
     assert not cloud.events.matching("node DELETE /subscriptions")

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+import threading
 
 import pytest
 
@@ -65,7 +66,10 @@ def test_an_unreadable_bucket_leaves_the_watchdog_only_the_deadline(user, cloud)
 def test_a_boot_that_fails_before_the_agent_names_the_cause_and_bills_no_more(user, cloud, software, tmp_path):
     with_images(cloud, env=software.env | {"PIP_FIND_LINKS": str(tmp_path)})
     user.spec("true", boot_image=UNBAKED)
+    launched = threading.Event()
+    cloud.events.on("node GET .*/agent/", launched.wait)  # so that the launcher is gone by then
     user.up("--detach")
+    launched.set()
     until(lambda: not cloud.billing())
     status = user.json("status")
     assert (status["state"], status["reason"]) == ("failed", "boot_failed")
@@ -84,9 +88,14 @@ def test_a_base_image_that_is_gone_makes_nothing(user, cloud):
 @on("gcp", with_workspace=False)
 def test_without_self_delete_a_finished_runs_replaced_vm_trains_nothing_until_the_watchdog_comes(user, cloud, tmp_path):
     user.workspace(gcp={"self_delete": False})
-    user.spec(f"echo trained >> {tmp_path}/count", setup=f"echo set up >> {tmp_path}/count", resources={"spot": True})
+    user.spec(
+        f"until [ -e {tmp_path}/go ]; do sleep 0.1; done; echo trained >> {tmp_path}/count",
+        setup=f"echo set up >> {tmp_path}/count",
+        resources={"spot": True},
+    )
     cloud.scheduler.paused = True
     user.up("--detach")
+    (tmp_path / "go").touch()
     user.run("wait")
     cloud.compute.preempt(cloud.compute.vms[0], notice=None)
     replacement = until(lambda: cloud.compute.vms)[0]

@@ -219,22 +219,23 @@ class RemoteCloud(Cloud, ABC):
         disk = _disk_line(plan, image) + " The base's size and version, and the zone, are settled at launch."
         return dataclasses.replace(found, notes=[disk, *found.notes], kept_gb=image.size_gb * image.baked)
 
-    def changes(self, plan: Plan, job: Job, progress: Progress) -> list[tuple[str, "Change"]]:
-        """What the engine would do now, with each change's stack."""
+    def changes(self, plan: Plan, blueprint: Blueprint, progress: Progress) -> list[tuple[str, "Change"]]:
+        """What a launch and `workspace up` would do now, with each change's stack. A run's stack is always new."""
         assert plan.recipe
+        from trainctl.clouds.engine import Change
+
         progress.phase(f"Asking Pulumi's engine about {self.label}")
-        programs, has_state = self._previewed(plan, job), self._has_state_bucket()
-        if has_state and Bakery(self, progress).ready(plan.recipe):
-            programs.pop("image", None)
-        with self.engine(progress) as engine:
-            exists, workspace = has_state and self.state.has_stack(WORKSPACE), self.stacks(live=True).workspace()
-            found = [] if self.site.external else engine.preview(WORKSPACE, workspace, exists)
-            return [("workspace", change) for change in found] + [
-                (name, change)
-                for name, listed in programs.items()
-                for program in listed
-                for change in engine.preview(name, program, exists=False)
-            ]
+        has_state, found = self._has_state_bucket(), []
+        if not self.site.external:
+            with self.engine(progress) as engine:
+                exists = has_state and self.state.has_stack(WORKSPACE)
+                found = engine.preview(WORKSPACE, self.stacks(live=True).workspace(), exists)
+        new = ["run"] if has_state and Bakery(self, progress).ready(plan.recipe) else ["image", "run"]
+        return [("workspace", change) for change in found] + [
+            (name, Change("create", resource.type, resource.name, ()))
+            for name in new
+            for resource in blueprint.stacks.get(name, ())
+        ]
 
     def checks(self, plan: Plan | None) -> Iterator[Check]:
         self._need_pulumi()

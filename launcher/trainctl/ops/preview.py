@@ -76,5 +76,5 @@ def preview(prepared: Prepared, live: Progress | None = None) -> Preview:
     )
     job = bind(plan, placeholder)
     blueprint = cloud.blueprint(plan, job)
-    changes = remote(cloud, "--live").changes(plan, job, live) if live else None
+    changes = remote(cloud, "--live").changes(plan, blueprint, live) if live else None
     return Preview(prepared, blueprint, policy.violations(plan), changes)

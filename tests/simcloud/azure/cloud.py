@@ -252,7 +252,7 @@ class Azure(SimulatedCloud):
         """Its resource group and its parent, and every id in its inputs."""
         parent = re.sub(r"/(blobServices/default/containers|subnets|images|versions|secrets|blobs)/[^/]+$", "", path)
         group = re.match(r"/subscriptions/[^/]+/resourceGroups/[^/]+", path)
-        settings = json.dumps({name: value for name, value in inputs.items() if name != "tags"})
+        settings = json.dumps({name: value for name, value in inputs.items() if name not in ("tags", "source")})
         named = re.findall(r'"(/subscriptions/[^"/]+/(?:resourceGroups|providers)/[^"]+)"', settings)
         found = {parent, group and group[0], *named} - {path, None}
         return [other for other in found if other.rpartition("/")[2] not in BUILT_IN]

@@ -228,7 +228,11 @@ class Gcp(SimulatedCloud):
             raise Refusal(404, f"The resource '{resource_id}' was not found")
         for other, (other_token, state) in self.resources.copy().items():
             if token.startswith("gcp:compute/") and other_token.startswith("gcp:compute/"):  # noqa: SIM102
-                if other != resource_id and json.dumps(resource_id) in json.dumps(state):
+                if (
+                    other != resource_id
+                    and resource_id not in self.baked
+                    and json.dumps(resource_id) in json.dumps(state)
+                ):
                     raise Refusal(400, f"The resource '{resource_id}' is already being used by '{other}'")
         if token.endswith(":Workflow") and self.resources[resource_id][1].get("deletionProtection", True):
             raise Refusal(400, "cannot destroy workflow without setting deletion_protection=false")
