@@ -28,6 +28,8 @@ class NodeConfig:
     """Where the run's secrets are: a secret's name, after VAULT/ on Azure."""
     identity: str | None = None
     """On Azure, the id of the VM's managed identity."""
+    maintenance: float = 3300
+    """On GCP, for how many seconds the job trains on after host maintenance is announced."""
 
 
 @dataclass(frozen=True)

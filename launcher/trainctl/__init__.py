@@ -3,5 +3,8 @@
 This module is on every job's PYTHONPATH, so it may import the standard library only.
 """
 
+from trainctl.sdk.checkpointer import Checkpointer
+from trainctl.sdk.metrics import log
+
 __version__ = "0.1.0"
-__all__ = ["__version__"]
+__all__ = ["Checkpointer", "__version__", "log"]

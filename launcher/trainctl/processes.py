@@ -29,6 +29,16 @@ def variable(process: psutil.Process, name: str) -> str | None:
         return None
 
 
+def catches(process: psutil.Process, signal: int) -> bool:
+    """Whether it has a handler for the signal. Where the system does not tell, it may have."""
+    try:
+        with open(f"/proc/{process.pid}/status") as status:
+            mask = next(line.split()[1] for line in status if line.startswith("SigCgt:"))
+    except (OSError, StopIteration):
+        return sys.platform != "linux"
+    return bool(int(mask, 16) >> (signal - 1) & 1)
+
+
 def marked(name: str, value: str) -> set[psutil.Process]:
     """The processes that were started with this variable, and their descendants. Never the caller."""
     everyone = list(_snapshot())

@@ -18,6 +18,12 @@ class Timings:
     """The same, after the command has failed on another node."""
     ship_logs: float = 2
     sync_outputs: float = 30
+    publish: float = 30
+    """At least this long between the checkpoints that are published while the job runs."""
+    settle: float = 5
+    """A folder that a script has saved is taken for whole once it has been unchanged for this long."""
+    maintenance: float = 3300
+    """GCP announces host maintenance an hour ahead. The job trains on for this much of it."""
     upload_patience: float = 900
     """How long the last upload is retried while the bucket fails."""
     stop_patience: float = 120
@@ -40,7 +46,9 @@ LOCAL_TIMINGS = Timings(
     failure_grace=2,
     ship_logs=0.2,
     sync_outputs=2,
-    upload_patience=20,
+    publish=0.5,
+    settle=1,
+    upload_patience=600,
     boot_patience=10,
     lease=120,
     recheck=20,

@@ -1,6 +1,7 @@
 """The lifecycle's rules, one at a time, on the pure state machine."""
 
 import functools
+from dataclasses import replace
 
 import pytest
 
@@ -37,7 +38,11 @@ def attempts(*causes):
 
 def decide(*entries, me=None, peers=None, marks=(), now=NOW, **of_job):
     history = functools.reduce(History.after, entries, History())
-    return decide_on(World(job(**of_job), history, me or Me("a"), now, peers, dict(enumerate(marks))))
+    return decide_on(
+        World(
+            job(**of_job), history, replace(me or Me("a"), merged=1, prepared=False), now, peers, dict(enumerate(marks))
+        )
+    )
 
 
 def finished(**task):

@@ -1,5 +1,7 @@
 """What is found out before anything is created: quota, rights, the team's GPUs, and the engine's diff."""
 
+import re
+
 from tests.support.clouds import SIMULATED, UNBAKED, on, on_gcp, on_simulated, with_images
 
 QUOTAS = {"gcp": "NVIDIA_T4_GPUS", "azure": "Standard NCASv3_T4 Family"}
@@ -68,6 +70,6 @@ def test_live_shows_what_differs_from_the_account_and_changes_nothing(user, clou
     found = user.json("preview", "--live")
     assert [operations(found, stack) for stack in ("workspace", "image", "run")] == [{"same"}, set(), {"create"}]
     user.workspace(labels={"team": "vision"})
-    assert "\n~  workspace" in user.run("preview", "--live").out
+    assert re.search(r"\n~ +workspace .* (labels|tags)\n", user.run("preview", "--live").out)
     assert not cloud.events.matching("provider (create|delete)")
     assert "vision" not in str(cloud.resources)

@@ -94,6 +94,7 @@ def test_the_other_checks_can_fail_too(preview):
         rules.check_scale_set(scale_set)
     with pytest.raises(sdk.Invalid):
         kinds.check("azure-native:logic:Workflow", watchdog | {"state": "On"})
+    vm = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachines/v"
+    sdk.route(Request.to("POST", f"{vm}/generalize?api-version=2024-11-01"))
     with pytest.raises(sdk.Invalid):
-        vm = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachines/v"
         sdk.route(Request.to("POST", f"{vm}/generalise?api-version=2024-11-01"))

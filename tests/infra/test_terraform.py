@@ -42,7 +42,8 @@ def awkward():
 
 
 def damage(tofu, name, right, wrong):
-    assert right in (text := (tofu.folder / name).read_text())
+    text = (tofu.folder / name).read_text()
+    assert right in text
     (tofu.folder / name).write_text(text.replace(right, wrong))
 
 

@@ -58,11 +58,19 @@ class Fleet:
         """The VM has `notice` seconds to its soft-off. With None it just vanishes."""
         if notice is not None:
             vm.give_notice()
-            time.sleep(notice)
+            give_up = time.monotonic() + notice
+            while time.monotonic() < give_up and not vm.machine.has_restarted and not self.cloud.closed.wait(0.1):
+                pass  # once its agent has left, nothing more will happen on it
         with self.lock:
             for group in self.groups.values():
                 if group.vms.get(vm.name) is vm:
                     group.lose(vm.name, 0 if notice is None else SOFT_OFF)
+
+    def evict(self, name, notice):
+        """For a REST call, which returns at once."""
+        vm = next(vm for vm in self.vms if vm.name == name)
+        threading.Thread(target=self.cloud.guarded, args=(self.preempt, vm, notice), daemon=True).start()
+        return {}
 
     def delete_builder(self, path):
         with self.lock:

@@ -112,6 +112,7 @@ class Machine:
     def __init__(self, root, user_data, software, env, complaints, image, gpus):
         """`software` is what every image has installed. `env` holds this VM's endpoints."""
         self.image = image
+        self.has_restarted = False
         self._units = {}
         self.root = Path(root)
         self.console = self.root.with_suffix(".log")
@@ -230,6 +231,7 @@ class Machine:
             if running and (running.poll() is None or service.get("Restart") != "always"):
                 continue
             if running:  # systemd ends all that the service started before it starts it again
+                self.has_restarted = True
                 kill_marked(MARKER, f"{self.root}/")
                 self._off.wait(float(service["RestartSec"]) / 10)
             (state := self.root / "var/lib" / service.get("StateDirectory", "")).mkdir(parents=True, exist_ok=True)

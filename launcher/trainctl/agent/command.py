@@ -1,6 +1,7 @@
 """One of the user's commands, with every process that it starts."""
 
 import contextlib
+import math
 import os
 import secrets
 import select
@@ -21,6 +22,8 @@ MARKER = "TRAINCTL_COMMAND"
 SHELLS = {"bash", "sh", "dash"}
 LINES_REMEMBERED = 200
 DRAIN_PATIENCE = 2
+TORCHRUN_GRACE = 35
+"""After a worker has died, torchrun may take this long to end the others and exit."""
 
 
 class Command:
@@ -39,6 +42,12 @@ class Command:
         self._lock = threading.Lock()
         self._kill_at: float | None = None
         self._exited = False
+        self._linger: Callable[[], bool] = lambda: False
+        self._workers: set[psutil.Process] = set()
+        self._worker_died = -math.inf
+        self.caught = False
+        """Whether a rank has a handler for the SIGTERM that it was sent."""
+        self.killed = False
         self._drained = threading.Event()
         self.recent_lines: deque[str] = deque(maxlen=LINES_REMEMBERED)
         self._process = subprocess.Popen(
@@ -57,17 +66,37 @@ class Command:
         """Whether it was told to stop before it had exited."""
         return self._kill_at is not None
 
-    def signal(self, grace: float) -> None:
-        """Sends the ranks SIGTERM, once. `wait` kills what is left when the grace is over."""
+    def signal(self, grace: float, linger: Callable[[], bool] = lambda: False) -> None:
+        """Sends the ranks SIGTERM, once. `wait` kills what is left when the grace is over and `linger` says no."""
         with self._lock:
             if self._exited:
                 return
             first, kill_at = self._kill_at is None, time.monotonic() + grace
-            self._kill_at = min(kill_at, self._kill_at or kill_at)
+            self._kill_at, self._linger = min(kill_at, self._kill_at or kill_at), linger
             if grace == 0:
+                self.killed = True
                 self.kill()
             elif first:
-                self._told = processes.send(ranks(processes.marked(MARKER, self._mark)), signal.SIGTERM)
+                told = ranks(processes.marked(MARKER, self._mark))
+                self.caught = any(processes.catches(process, signal.SIGTERM) for process in told)
+                self._told = processes.send(told, signal.SIGTERM)
+
+    def writing(self) -> set[str]:
+        """The files that any of its processes has open for writing."""
+        found: set[str] = set()
+        family = processes.marked(MARKER, self._mark)
+        self._workers |= {process for process in ranks(family) if processes.variable(process, "LOCAL_RANK")}
+        for process in family:
+            with contextlib.suppress(psutil.Error):
+                found |= {file.path for file in process.open_files() if getattr(file, "mode", "w") != "r"}
+        return found
+
+    def is_healthy(self) -> bool:
+        """Whether it runs, with no signal sent and no worker lately dead."""
+        if dead := {worker for worker in self._workers if not processes.is_alive(worker)}:
+            self._workers, self._worker_died = self._workers - dead, time.monotonic()
+        lately = time.monotonic() - self._worker_died < TORCHRUN_GRACE
+        return self._process.poll() is None and not self.signalled and not lately
 
     def wait(self) -> int:
         """The exit code, as a shell gives it. After a signal, this also waits for the ranks to save."""
@@ -78,7 +107,8 @@ class Command:
                 if self._process.returncode is not None and not any(map(processes.is_alive, self._told)):
                     self._exited = True
                     return code if (code := self._process.returncode) >= 0 else 128 - code
-                if self._kill_at is not None and time.monotonic() >= self._kill_at:
+                if self._kill_at is not None and time.monotonic() >= self._kill_at and not self._linger():
+                    self.killed = True
                     self.kill()
                     self._told = []
             time.sleep(0.02)

@@ -1,12 +1,25 @@
 """Every decision that an agent makes, as a pure function of what it knows. docs/architecture.md has the rules."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from trainctl.records.job import Job
-from trainctl.records.log import Attempt, Cause, Close, End, Entry, History, Member, Outcome, Start, Stop
-from trainctl.records.nodes import BootFailure, Failure, Heartbeat, Mark, Phase, Verdict
+from trainctl.records.log import (
+    FINAL,
+    Attempt,
+    Cause,
+    Close,
+    End,
+    Entry,
+    History,
+    Member,
+    Outcome,
+    Propose,
+    Reject,
+    Start,
+    Stop,
+)
+from trainctl.records.nodes import BootFailure, Failure, Heartbeat, Mark, Phase, Verdict, by_number
 from trainctl.records.reasons import Reason
 from trainctl.records.status import boot_message, limit_message
 
@@ -26,6 +39,22 @@ class Task:
     flushed: bool = False
     """The last upload is over, one way or the other."""
     upload_error: str | None = None
+    step: int | None = None
+    """How far it has come, where it says so."""
+    has_news: bool = False
+    """Its checkpoint folder has something whole that has not been offered."""
+    saved_step: int | None = None
+    """Of the library's newest checkpoint on this node."""
+    offering: int = 0
+    """The last round for which it has begun an offer."""
+
+
+@dataclass(frozen=True)
+class Restore:
+    """Reset the checkpoint folder to this manifest, for this attempt."""
+
+    attempt: int
+    manifest: str | None
 
 
 @dataclass(frozen=True)
@@ -41,6 +70,13 @@ class Me:
     """The attempt after whose last upload the metadata was read afresh."""
     marked: int = 0
     """The attempt for which this node has left its mark."""
+    merged: int = 0
+    """The attempt whose final offers this node has merged."""
+    prepared: bool = True
+    restoring: Restore | None = None
+    """The last that was begun."""
+    damage: Reject | None = None
+    """What that one found."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +100,12 @@ class World:
     """None unless this node leads."""
     marks: Mapping[int, Mark] = field(default_factory=dict)
     """Of the open attempt, by rank. They are read after the heartbeats, so a lost node's mark is among them."""
+    offered: frozenset[int] = frozenset()
+    """The ranks that have made their offer, if this node has proposed the open round."""
+
+    @property
+    def deadline(self) -> float:
+        return self.job.deadline + self.history.extended
 
 
 @dataclass(frozen=True)
@@ -77,6 +119,23 @@ class Signal:
     """SIGTERM to the ranks now, and SIGKILL to everything after the grace."""
 
     grace: float
+    patient: bool = False
+    """Wait beyond the grace while the library is writing a checkpoint."""
+
+
+@dataclass(frozen=True)
+class MakeOffer:
+    proposal: Propose
+
+
+@dataclass(frozen=True)
+class Merge:
+    """Publish what the offers of this round make."""
+
+    attempt: int
+    round: int
+    finished: tuple[int, ...]
+    """The ranks that have left their mark."""
 
 
 @dataclass(frozen=True)
@@ -106,14 +165,22 @@ class Finish:
     """The run has its outcome: expire the lease and delete the group."""
 
 
-Action = Launch | Signal | CheckNotice | PutMark | Append | Leave | Finish
+Action = Launch | Signal | MakeOffer | Merge | Restore | CheckNotice | PutMark | Append | Leave | Finish
 
 
 def decide(world: World) -> Action | None:
     """The most urgent thing to do. Signals come first, as they must not wait for the bucket."""
     if world.history.outcome:
         return Finish()
-    return _signal(world) or _stop(world) or _own_part(world) or _conclude(world) or _leave(world)
+    return (
+        _signal(world)
+        or _stop(world)
+        or _own_part(world)
+        or _publish(world)
+        or _conclude(world)
+        or _restore(world)
+        or _leave(world)
+    )
 
 
 def _signal(world: World) -> Signal | None:
@@ -122,10 +189,11 @@ def _signal(world: World) -> Signal | None:
         return None
     if attempt is None or attempt.number != task.attempt:
         return Signal(0)  # given up for lost: another node may hold this rank by now
-    if world.me.noticed or world.history.stop or world.now >= world.job.deadline:
+    if world.history.stop or world.now >= world.deadline:
         return Signal(timings.grace)
-    if attempt.end:
-        return Signal(timings.failure_grace if attempt.end.cause is Cause.FAILED else timings.grace)
+    if world.me.noticed or attempt.end:
+        failed = attempt.end and attempt.end.cause is Cause.FAILED and not world.me.noticed
+        return Signal(timings.failure_grace if failed else timings.grace, patient=True)
     return None
 
 
@@ -133,7 +201,7 @@ def _stop(world: World) -> Append | None:
     job, me, peers, now = world.job, world.me, world.peers, world.now
     if world.history.stop:
         return None
-    if now >= job.deadline:
+    if now >= world.deadline:
         return Append(Stop(now, job.deadline_reason, limit_message(job)))
     if me.setup_failure and not me.noticed:
         return Append(me.setup_failure)
@@ -167,8 +235,9 @@ def _own_part(world: World) -> Action | None:
 
 
 def _mark(world: World, attempt: int, rank: int, task: Task | None) -> PutMark | Append:
+    noticed = Mark(Verdict.NOTICED, step=task.step if task else None)
     if world.me.noticed:
-        return PutMark(attempt, rank, Mark(Verdict.NOTICED))
+        return PutMark(attempt, rank, noticed)
     if task and not task.signalled and not task.failure:
         if not task.upload_error:
             return PutMark(attempt, rank, Mark(Verdict.DONE))
@@ -176,13 +245,39 @@ def _mark(world: World, attempt: int, rank: int, task: Task | None) -> PutMark |
             message = f"The command succeeded on node {rank}, but an upload failed. {task.upload_error}"
             return Append(Stop(world.now, Reason.UPLOAD_FAILED, message))
     if world.me.paused:
-        return PutMark(attempt, rank, Mark(Verdict.NOTICED))
-    return PutMark(attempt, rank, Mark(Verdict.CLEAN, task.failure if task else None))
+        return PutMark(attempt, rank, noticed)
+    return PutMark(attempt, rank, Mark(Verdict.CLEAN, task.failure if task else None, noticed.step))
 
 
-def _conclude(world: World) -> Append | None:
+def _publish(world: World) -> Action | None:
+    """While the job runs. A round ends only when every node has had its say."""
+    attempt, task = world.history.open_attempt, world.me.task
+    if not attempt or attempt.end or world.history.stop or not task or task.attempt != attempt.number:
+        return None
+    rank, proposal = attempt.rank_of(world.me.node), attempt.proposal
+    if rank is None or attempt.rounds == FINAL:
+        return None
+    if proposal is None:
+        wanted = task.has_news and not task.exited
+        return Append(Propose(world.now, attempt.number, attempt.rounds + 1, rank, task.saved_step)) if wanted else None
+    if task.offering < proposal.round and not task.exited:
+        return MakeOffer(proposal)
+    if merges(attempt, rank, world.peers) and len(world.offered | world.marks.keys()) == world.job.nodes:
+        return Merge(attempt.number, proposal.round, tuple(world.marks))
+    return None
+
+
+def merges(attempt: Attempt, rank: int | None, peers: Peers | None) -> bool:
+    """Whether it falls to this node to end the open round. A proposer that is done may be lost and end nothing."""
+    return attempt.proposal is not None and (rank == attempt.proposal.rank or peers is not None)
+
+
+def _conclude(world: World) -> Append | Merge | None:
     attempt = world.history.open_attempt
     entry = _conclude_attempt(world, attempt) if attempt else _conclude_run(world) or _start(world)
+    is_last_word = attempt and isinstance(entry, Close | Outcome)
+    if attempt and is_last_word and attempt.rounds != FINAL and world.me.merged != attempt.number:
+        return Merge(attempt.number, FINAL, tuple(world.marks))
     return Append(entry) if entry else None
 
 
@@ -198,13 +293,14 @@ def _conclude_attempt(world: World, attempt: Attempt) -> Entry | None:
     if world.history.stop:
         return world.history.stop.outcome(now)
     assert attempt.end
+    step = max((mark.step for mark in marks.values() if mark.step is not None), default=None)
     if attempt.end.cause is Cause.NOTICE or any(mark.verdict is Verdict.NOTICED for mark in marks.values()):
-        return Close(now, attempt.number, Cause.NOTICE)
+        return Close(now, attempt.number, Cause.NOTICE, step=step)
     if attempt.end.cause is Cause.LOST or lost:
-        return Close(now, attempt.number, Cause.LOST)
+        return Close(now, attempt.number, Cause.LOST, step=step)
     # One rank's crash soon breaks the others' connections, so the earliest failure is the likeliest cause.
     failures = sorted((mark.failure for mark in marks.values() if mark.failure), key=lambda failure: failure.at)
-    return Close(now, attempt.number, Cause.FAILED, tuple(failures[:MAX_FAILURES_KEPT]))
+    return Close(now, attempt.number, Cause.FAILED, tuple(failures[:MAX_FAILURES_KEPT]), step)
 
 
 def _conclude_run(world: World) -> Outcome | None:
@@ -217,9 +313,10 @@ def _conclude_run(world: World) -> Outcome | None:
         first = close.failures[0]
         message = f"The command exited with code {first.exit_code} on node {first.rank}."
         return Outcome(world.now, Reason.COMMAND_FAILED, message, close.failures)
-    if causes[-MAX_LOSSES_IN_A_ROW:] == [Cause.LOST] * MAX_LOSSES_IN_A_ROW:
+    saved = any(attempt.saved for attempt in history.attempts[-MAX_LOSSES_IN_A_ROW:])
+    if causes[-MAX_LOSSES_IN_A_ROW:] == [Cause.LOST] * MAX_LOSSES_IN_A_ROW and not saved:
         message = (
-            f"A node vanished without notice in {MAX_LOSSES_IN_A_ROW} attempts in a row. "
+            f"A node vanished without notice in {MAX_LOSSES_IN_A_ROW} attempts in a row, with no new checkpoint. "
             "The job may be killing its node: check its use of memory and disk."
         )
         return Outcome(world.now, Reason.LOST, message)
@@ -229,11 +326,22 @@ def _conclude_run(world: World) -> Outcome | None:
 def _start(world: World) -> Start | None:
     number, nodes = world.history.next_attempt, world.job.nodes
     beats = present(world.peers.live) if world.peers else []
-    ready = [beat for beat in beats if beat.phase is Phase.READY and beat.ready_for == number][:nodes]
+    manifest = world.history.resume_from(world.job.keep)
+    ready = [b for b in beats if (b.phase, b.ready_for, b.restored) == (Phase.READY, number, manifest)][:nodes]
     if len(ready) < nodes:
         return None
     members = tuple(Member(beat.node, beat.vm, beat.address, beat.born) for beat in ready)
-    return Start(world.now, number, members, ready[0].port)
+    return Start(world.now, number, members, ready[0].port, manifest)
+
+
+def _restore(world: World) -> Restore | Append | None:
+    me, history = world.me, world.history
+    if history.open_attempt or history.stop or me.noticed or not me.prepared or (me.task and not me.task.flushed):
+        return None
+    wanted = Restore(history.next_attempt, history.resume_from(world.job.keep))
+    if me.restoring != wanted:
+        return wanted
+    return Append(me.damage) if me.damage and me.damage.manifest == wanted.manifest else None
 
 
 def _leave(world: World) -> Leave | None:
@@ -245,7 +353,7 @@ def present(beats: Iterable[Heartbeat]) -> list[Heartbeat]:
     """The newest node of each VM that is staying, in the order of the VMs' names. So a VM keeps its rank."""
     newest = {beat.vm: beat for beat in sorted(beats, key=lambda beat: beat.born)}
     staying = (beat for beat in newest.values() if beat.phase is not Phase.LEAVING)
-    return sorted(staying, key=lambda beat: re.sub(r"\d+", lambda digits: digits[0].zfill(8), beat.vm))
+    return sorted(staying, key=lambda beat: by_number(beat.vm))
 
 
 def lost_ranks(attempt: Attempt, peers: Peers | None) -> list[int]:

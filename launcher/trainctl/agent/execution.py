@@ -5,26 +5,34 @@ import time
 from dataclasses import replace
 
 from trainctl.agent import launchers
+from trainctl.agent.checkpoints.folder import CheckpointFolder
+from trainctl.agent.checkpoints.offers import Offers
+from trainctl.agent.checkpoints.watch import Ending
 from trainctl.agent.command import Command
 from trainctl.agent.decide import Task
-from trainctl.agent.lines import explain
+from trainctl.agent.lines import explain, worker_died
 from trainctl.agent.node import Node
 from trainctl.agent.outputs import OutputSync
-from trainctl.records.log import Start
+from trainctl.agent.reports import Reports
+from trainctl.records.log import Propose, Start
 from trainctl.records.nodes import Failure
+from trainctl.sdk import contract
 
 CANNOT_EXECUTE = 126
 
 
 class Execution:
-    def __init__(self, node: Node, outputs: OutputSync, start: Start, rank: int) -> None:
+    def __init__(self, node: Node, outputs: OutputSync, checkpoints: CheckpointFolder, start: Start, rank: int) -> None:
         self._node = node
         self._outputs = outputs
         self._rank = rank
         self._task = Task(start.attempt)
-        self._command: Command | None = None
+        self._offering = 0
+        self._reports = reports = Reports(node, start.attempt)
+        self._running: tuple[Command, Offers] | None = None
         try:
-            self._command = self._launch(start)
+            command = self._launch(start)
+            self._running = command, Offers(node, checkpoints, command, start.attempt, rank, lambda: reports.step)
         except OSError as error:  # an earlier attempt may have filled the disk or deleted the workdir
             text = f"cannot start the command: {error}"
             node.logs.say(text, start.attempt)
@@ -35,42 +43,82 @@ class Execution:
     @property
     def task(self) -> Task:
         task = self._task  # read first: once it says `exited`, `signalled` is final
-        return replace(task, signalled=bool(self._command and self._command.signalled))
+        if self._running is None:
+            return task
+        command, offers = self._running
+        return replace(
+            task,
+            signalled=command.signalled,
+            step=self._reports.step,
+            has_news=offers.has_news,
+            saved_step=offers.saved_step,
+            offering=self._offering,
+        )
 
-    def signal(self, grace: float) -> None:
-        if self._command:
-            self._command.signal(grace)
+    def signal(self, grace: float, patient: bool) -> None:
+        if self._running is None:
+            return
+        (command, offers), node = self._running, self._node
+        give_up = time.monotonic() + node.job.timings.upload_patience
+
+        def is_saving() -> bool:
+            return patient and time.monotonic() < give_up and any(node.checkpoint_dir.glob(f"{contract.SAVING}*"))
+
+        if grace and not command.signalled:
+            offers.signalling()
+        command.signal(grace, is_saving)
+
+    def offer(self, proposal: Propose) -> None:
+        self._offering = proposal.round
+        if self._running:
+            self._reports.collect()
+            threading.Thread(target=self._running[1].offer, args=(proposal,), daemon=True).start()
 
     def _launch(self, start: Start) -> Command:
         node, job = self._node, self._node.job
         script, hostfile = node.folder / "run.sh", node.folder / "hostfile"
         script.write_bytes(job.run.encode() + b"\n")
         hostfile.write_text(launchers.hostfile_text(job, start))
-        variables = launchers.cluster_variables(job, start, self._rank, hostfile)
+        variables = launchers.cluster_variables(job, start, self._rank, hostfile) | self._reports.begin()
         return node.start(launchers.LAUNCHERS[job.launcher](script), start.attempt, variables)
 
     def _see_through(self) -> None:
-        if self._command:
-            self._wait_for(self._command)
+        """The checkpoint goes first, as the VM may have seconds to live."""
         node, attempt = self._node, self._task.attempt
+        unsaved = self._running[1].finish(self._wait_for(*self._running)) if self._running else None
+        self._reports.collect(last=True)
+        node.metrics.flush(patience=0)
         node.logs.flush(patience=0)
         error = self._outputs.finish(attempt)
-        if error:
-            node.logs.say(f"not every output was saved. {error}", attempt)
-        node.logs.flush(patience=0 if error else node.job.timings.lost_after)
-        self._task = replace(self._task, flushed=True, upload_error=error)
+        for text in filter(None, [unsaved, error and f"not every output was saved. {error}"]):
+            node.logs.say(text, attempt)
+        for shipper in (node.metrics, node.logs):
+            shipper.flush(patience=0 if error else node.job.timings.lost_after)
+        self._task = replace(self._task, flushed=True, upload_error=error or unsaved)
         node.wake()
 
-    def _wait_for(self, command: Command) -> None:
+    def _wait_for(self, command: Command, offers: Offers) -> Ending:
         exited = threading.Event()
-        threading.Thread(target=self._outputs.keep_syncing, args=(exited,), daemon=True).start()
+
+        def collect_reports() -> None:
+            while not exited.wait(self._node.job.timings.poll):
+                self._reports.collect()
+
+        for task in (lambda: self._outputs.keep_syncing(exited), collect_reports, offers.watch):
+            threading.Thread(target=task, daemon=True).start()
         code, at = command.wait(), time.time()
         exited.set()
+        offers.stop_watching()
         command.kill()
         command.drain()
-        failure = None
+        failure, lines = None, list(command.recent_lines)
         if code and not command.signalled:
-            code, last_lines = explain(code, list(command.recent_lines))
-            failure = Failure(self._node.host.vm, self._rank, code, at, last_lines)
+            shown_code, last_lines = explain(code, lines)
+            failure = Failure(self._node.host.vm, self._rank, shown_code, at, last_lines)
         self._task = replace(self._task, exited=True, failure=failure)
         self._node.wake()
+        if command.signalled:
+            return Ending.HANDLED if command.caught and not command.killed else Ending.DIED
+        if code > 128 or (code and worker_died(lines)):
+            return Ending.DIED
+        return Ending.FAILED if code else Ending.SUCCEEDED

@@ -64,6 +64,11 @@ def _as_shown(line: str) -> str:
     return line.rstrip("\r").rpartition("\r")[2]
 
 
+def worker_died(lines: Iterable[str]) -> bool:
+    """Whether torchrun has lost a worker, and so ended the others."""
+    return any(map(_TORCHRUN_VERDICT.search, lines))
+
+
 def explain(exit_code: int, lines: Sequence[str]) -> tuple[int, tuple[str, ...]]:
     """The exit code and last lines to show.
 

@@ -21,8 +21,10 @@ CHUNK_BYTES = 2**19
 
 
 class LogShipper:
-    def __init__(self, run: RunStore, node: str, vm: str, folder: Path, timings: Timings) -> None:
+    def __init__(self, run: RunStore, key: str, node: str, vm: str, folder: Path, timings: Timings) -> None:
+        """`key` is the folder in the bucket, and `folder` the one on disk."""
         self._run = run
+        self._key = key
         self._node = node
         self._vm = vm
         folder.mkdir(parents=True, exist_ok=True)
@@ -62,7 +64,7 @@ class LogShipper:
             # A chunk is fixed before its first try, since a try that seems to fail may have stored it.
             while chunk := self._unsent or self._take():
                 self._unsent = chunk
-                put_chunk(self._run, self._node, self._chunks_sent + 1, chunk)
+                put_chunk(self._run, self._key, self._node, self._chunks_sent + 1, chunk)
                 self._unsent, self._chunks_sent = None, self._chunks_sent + 1
 
     def _take(self) -> LogChunk | None:

@@ -1,26 +1,38 @@
-"""The agent's loop: look, ask `decide`, act. Anything slow happens in another thread."""
+"""The agent's loop: look, ask `decide`, act. Anything slow is `Work`'s, and happens in another thread."""
 
+import contextlib
 import logging
 import math
-import random
 import secrets
-import socket
 import threading
 import time
-from pathlib import Path
+from collections.abc import Callable
+from typing import Protocol
 
-from trainctl.agent.decide import Action, Append, CheckNotice, Finish, Launch, Leave, Me, PutMark, Signal, World, decide
-from trainctl.agent.execution import Execution
+from trainctl.agent.decide import (
+    Action,
+    Append,
+    CheckNotice,
+    Finish,
+    Launch,
+    Leave,
+    MakeOffer,
+    Me,
+    Merge,
+    PutMark,
+    Restore,
+    Signal,
+    World,
+    decide,
+)
 from trainctl.agent.hosts import Host
-from trainctl.agent.logs import LogShipper
-from trainctl.agent.node import Node
-from trainctl.agent.outputs import OutputSync
 from trainctl.agent.peers import PeerWatcher
-from trainctl.agent.preparation import Preparation
+from trainctl.agent.work import Work
 from trainctl.errors import CloudError
 from trainctl.records.job import Job
-from trainctl.records.log import End
+from trainctl.records.log import FINAL, End
 from trainctl.records.nodes import Heartbeat, Phase
+from trainctl.store.checkpoints import CheckpointStore
 from trainctl.store.patience import patiently
 from trainctl.store.run import RunStore
 
@@ -31,50 +43,56 @@ STAGGER = 0.02
 """Seconds for each rank before an `end`, so that a crash on every node is not a storm on one slot."""
 
 
+class Clock(Protocol):
+    def time(self) -> float: ...
+
+    def monotonic(self) -> float: ...
+
+    def sleep(self, seconds: float, /) -> None: ...
+
+
 class Agent:
-    def __init__(self, job: Job, run: RunStore, host: Host, folder: Path) -> None:
+    def __init__(
+        self, job: Job, run: RunStore, host: Host, work: Callable[[str, Callable[[], None]], Work], clock: Clock = time
+    ) -> None:
+        """`work` is called with the node's id, and a function that wakes the loop."""
         self._job = job
         self._run = run
         self._host = host
+        self._clock = clock
         self._id = secrets.token_hex(6)
-        self._born = time.time()
+        self._born = self._ticked = clock.time()
         self._wake = threading.Event()
-        self._logs = LogShipper(run, self._id, host.vm, folder / "spool", job.timings)
-        self._node = Node(job, run, host, folder, self._logs, self._wake.set)
-        self._outputs = OutputSync(self._node, self._id)
-        self._preparation = Preparation(self._node)
-        self._watcher = PeerWatcher(job, run, self._id)
-        self._execution: Execution | None = None
+        self._work = work(self._id, self._wake.set)
+        self._watcher = PeerWatcher(job, run, self._id, clock.monotonic)
+        self._checkpoints = CheckpointStore(run, job)
         self._noticed = False
-        self._checked = self._marked = 0
+        self._checked = self._marked = self._merged = 0
         self._beat: Heartbeat | None = None
-        self._port = _free_port()
         self._beaten = self._renewed = self._paused = -math.inf
-        self._ticked = time.time()
 
     def notice(self) -> None:
         """The node is being taken away. Any thread may call this, and the ranks hear of it at once."""
         self._noticed = True
-        if self._execution:
-            self._execution.signal(self._job.timings.grace)
+        self._work.notice()
         self._wake.set()
 
     def run(self) -> None:
         """Returns when the run is over or the node is leaving. The history must have been replayed."""
-        self._host.watch(self.notice)
-        if not self._run.history.ending:
-            self._preparation.start()
-        while not isinstance(last := self._tick(), Finish | Leave):
+        self.begin()
+        while not isinstance(last := self.tick(), Finish | Leave):
             self._wake.wait(self._job.timings.poll)
             self._wake.clear()
-        self._preparation.abandon()
-        if self._execution:
-            self._execution.signal(0)
-        self._logs.flush(patience=self._job.timings.poll)
-        if isinstance(last, Finish):
-            self._finish()
+        self.end(last)
 
-    def _tick(self) -> Action | None:
+    def begin(self) -> None:
+        with contextlib.suppress(CloudError):  # systemd starts an agent again on a VM that is still being taken away
+            self._noticed = self._noticed or self._host.has_notice()
+        self._host.watch(self.notice)
+        if not (self._run.history.ending or self._noticed):
+            self._work.prepare()
+
+    def tick(self) -> Action | None:
         self._note_pause()
         try:
             self._run.replay()
@@ -94,26 +112,56 @@ class Agent:
                 self._was_cut_off(error)
         return action
 
+    def end(self, last: Finish | Leave) -> None:
+        """An expired lease and the deletion each end the billing, so no step may keep the next from being tried."""
+        self._work.abandon()
+        if isinstance(last, Leave):
+            return
+        steps = [self._host.delete_secrets] * bool(self._job.secrets) + [
+            lambda: self._run.put_lease(self._clock.time())
+        ]
+        for step in steps:
+            try:
+                patiently(self._job.timings.heartbeat)(step)
+            except CloudError as error:
+                logger.warning("%s", error)
+        if self._job.self_delete:
+            patiently(self._job.timings.boot_patience)(self._host.delete_group)
+
     def _world(self) -> World:
+        work, watcher = self._work, self._watcher
         me = Me(
             node=self._id,
-            task=self._execution.task if self._execution else None,
-            setup_failure=self._preparation.failure,
+            task=work.task,
+            setup_failure=work.failure,
             noticed=self._noticed,
-            paused=time.monotonic() - self._paused < 2 * self._job.timings.lost_after,
+            paused=self._clock.monotonic() - self._paused < 2 * self._job.timings.lost_after,
             checked=self._checked,
             marked=self._marked,
+            merged=self._merged,
+            prepared=work.phase is Phase.READY,
+            restoring=work.restoring,
+            damage=work.damage,
         )
-        return World(self._job, self._run.history, me, time.time(), self._watcher.peers, self._watcher.marks)
+        return World(
+            self._job, self._run.history, me, self._clock.time(), watcher.peers, watcher.marks, watcher.offered
+        )
 
     def _perform(self, action: Action) -> None:
         logger.info("%s", action)
         match action:
             case Launch(start, rank):
-                self._execution = Execution(self._node, self._outputs, start, rank)
-                self._port = _free_port()
-            case Signal(grace) if self._execution:
-                self._execution.signal(grace)
+                self._work.launch(start, rank)
+            case Signal(grace, patient):
+                self._work.signal(grace, patient)
+            case MakeOffer(proposal):
+                self._work.offer(proposal)
+            case Merge(attempt, round_number, finished):
+                if prune := self._checkpoints.publish(self._clock.time(), attempt, round_number, finished):
+                    self._merged = attempt if round_number == FINAL else self._merged
+                    self._work.in_background(prune)
+            case Restore():
+                self._work.restore(action)
             case CheckNotice(attempt):
                 if not self._noticed and self._host.has_notice():
                     self._noticed = True
@@ -123,68 +171,49 @@ class Agent:
                 self._marked = attempt
             case Append(entry):
                 if isinstance(entry, End):
-                    time.sleep(min(entry.rank * STAGGER, self._job.timings.poll))
+                    self._clock.sleep(min(entry.rank * STAGGER, self._job.timings.poll))
                 self._run.append(entry)
 
     def _was_cut_off(self, error: CloudError) -> None:
         logger.warning("%s", error)
         self._watcher.was_blind()
-        self._ticked = time.time()  # waiting for the bucket is not a pause
+        self._ticked = self._clock.time()  # waiting for the bucket is not a pause
 
     def _note_pause(self) -> None:
-        now = time.time()  # the monotonic clock stands still while a machine sleeps
+        now = self._clock.time()  # the monotonic clock stands still while a machine sleeps
         if now - self._ticked > self._job.timings.lost_after / 2:
-            self._paused, self._renewed = time.monotonic(), -math.inf
+            self._paused, self._renewed = self._clock.monotonic(), -math.inf
             self._watcher.was_blind()
         self._ticked = now
 
-    def _phase(self) -> Phase:
+    def _phase(self, restored: Restore | None) -> Phase:
+        work = self._work
         if self._noticed:
             return Phase.LEAVING
-        if self._execution and not self._execution.task.flushed:
+        if work.task and not work.task.flushed:
             return Phase.RUNNING
-        return self._preparation.phase
+        is_restored = restored and restored.attempt == self._run.history.next_attempt
+        return Phase.RESTORING if work.phase is Phase.READY and not is_restored else work.phase
 
     def _send_heartbeat(self) -> None:
-        timings, last = self._job.timings, self._beat
-        phase, ready_for = self._phase(), self._run.history.next_attempt
-        has_news = last is None or (last.phase, last.ready_for) != (phase, ready_for)
-        if time.monotonic() - self._beaten < (timings.poll if has_news else timings.heartbeat):
+        timings, last, work, host = self._job.timings, self._beat, self._work, self._host
+        restored = work.restored
+        news = (self._phase(restored), self._run.history.next_attempt, restored.manifest if restored else None)
+        has_news = last is None or (last.phase, last.ready_for, last.restored) != news
+        if self._clock.monotonic() - self._beaten < (timings.poll if has_news else timings.heartbeat):
             return
-        counter = last.counter + 1 if last else 1
-        host = self._host
-        beat = Heartbeat(self._id, host.vm, host.address, self._born, counter, phase, ready_for, self._port)
+        counter, step = last.counter + 1 if last else 1, work.task.step if work.task else None
+        beat = Heartbeat(
+            self._id, host.vm, host.address, self._born, counter, news[0], news[1], work.port, news[2], step
+        )
         self._run.put_heartbeat(beat)
-        self._beat, self._beaten = beat, time.monotonic()
+        self._beat, self._beaten = beat, self._clock.monotonic()
 
     def _renew_lease(self) -> None:
         lease = self._job.timings.lease
-        if self._watcher.peers and time.monotonic() - self._renewed >= lease / RENEWALS_PER_LEASE:
+        if self._watcher.peers and self._clock.monotonic() - self._renewed >= lease / RENEWALS_PER_LEASE:
             try:
-                self._run.put_lease(time.time() + lease)
-                self._renewed = time.monotonic()
+                self._run.put_lease(self._clock.time() + lease)
+                self._renewed = self._clock.monotonic()
             except CloudError as error:  # most likely the other leader wrote it in the same second
                 logger.warning("%s", error)
-
-    def _finish(self) -> None:
-        """An expired lease and the deletion each end the billing, so no step may keep the next from being tried."""
-        steps = [self._host.delete_secrets] * bool(self._job.secrets) + [lambda: self._run.put_lease(time.time())]
-        for step in steps:
-            try:
-                patiently(self._job.timings.heartbeat)(step)
-            except CloudError as error:
-                logger.warning("%s", error)
-        if self._job.self_delete:
-            patiently(self._job.timings.boot_patience)(self._host.delete_group)
-
-
-def _free_port() -> int:
-    """Below the range that outgoing connections draw from, so that it stays free."""
-    while True:
-        port = random.randrange(20000, 32000)
-        with socket.socket() as probe:
-            try:
-                probe.bind(("", port))
-            except OSError:
-                continue
-        return port

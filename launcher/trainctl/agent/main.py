@@ -1,5 +1,6 @@
 """Starts an agent. A VM's bootstrap and the local keeper both call `connect(...).run()`."""
 
+import functools
 import logging
 import os
 import signal
@@ -14,6 +15,7 @@ from trainctl.agent.hosts.azure import AzureHost
 from trainctl.agent.hosts.gcp import GcpHost
 from trainctl.agent.hosts.local import LocalHost
 from trainctl.agent.loop import Agent
+from trainctl.agent.work import Work
 from trainctl.errors import StorageError
 from trainctl.records.job import Job
 from trainctl.store.patience import patiently
@@ -29,7 +31,8 @@ def connect(config: dict[str, Any], folder: Path) -> Agent:
     retrying = patiently(config["patience"])
     host = retrying(HOSTS[config["cloud"]], config, folder)
     run = RunStore(host.bucket, config["run"])
-    agent = Agent(retrying(_read_run, run), run, host, folder)
+    job = retrying(_read_run, run)
+    agent = Agent(job, run, host, functools.partial(Work, job, run, host, folder))
     # The handler may interrupt code that holds a lock, so the work is left to a thread.
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=agent.notice, daemon=True).start())
     return agent

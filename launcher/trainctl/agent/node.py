@@ -10,6 +10,7 @@ from trainctl.agent.command import Command
 from trainctl.agent.hosts import Host
 from trainctl.agent.logs import LogShipper
 from trainctl.records.job import Job
+from trainctl.sdk import contract
 from trainctl.store.run import RunStore
 
 
@@ -20,6 +21,7 @@ class Node:
     host: Host
     folder: Path
     logs: LogShipper
+    metrics: LogShipper
     wake: Callable[[], None]
     """Tells the loop that there is something new to decide on."""
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
@@ -32,6 +34,14 @@ class Node:
     @property
     def output_dir(self) -> Path:
         return self.folder / "outputs"
+
+    @property
+    def checkpoint_dir(self) -> Path:
+        return self.folder / "checkpoints"
+
+    @property
+    def notice_file(self) -> Path:
+        return self.folder / "notice"
 
     def start(self, argv: list[str], attempt: int = 0, variables: dict[str, str] | None = None) -> Command:
         """Starts a command in the workdir, with what it prints going to the log."""
@@ -50,4 +60,7 @@ class Node:
             "TRAINCTL_CLOUD": job.cloud,
             "TRAINCTL_RUN_ID": job.id,
             "TRAINCTL_OUTPUT_DIR": str(self.output_dir),
+            contract.CHECKPOINT_DIR: str(self.checkpoint_dir),
+            contract.KEEP: str(job.keep),
+            contract.NOTICE_FILE: str(self.notice_file),
         }

@@ -1,24 +1,29 @@
 """Reading the other nodes' heartbeats and marks, no more often than the moment needs."""
 
 import math
-import time
+from collections.abc import Callable
 
-from trainctl.agent.decide import Peers, lost_ranks, present
+from trainctl.agent.decide import Peers, lost_ranks, merges, present
 from trainctl.agent.liveness import Liveness
 from trainctl.records.job import Job
 from trainctl.records.nodes import Heartbeat, Mark
 from trainctl.store.bucket import in_parallel
+from trainctl.store.checkpoints import CheckpointStore
 from trainctl.store.run import RunStore
 
 
 class PeerWatcher:
-    def __init__(self, job: Job, run: RunStore, node: str) -> None:
+    def __init__(self, job: Job, run: RunStore, node: str, clock: Callable[[], float]) -> None:
         self._job = job
+        self._node = node
+        self._clock = clock
+        self._checkpoints = CheckpointStore(run, job)
+        self.offered: frozenset[int] = frozenset()
         self._run = run
         self._liveness = Liveness(node, job.timings.lost_after)
         self._beats: dict[str, tuple[str, Heartbeat]] = {}
         self._listed = -math.inf
-        self._complete = time.monotonic()
+        self._complete = self._clock()
         self._marks: dict[int, dict[int, Mark]] = {}
         self.peers: Peers | None = None
         """None unless this node leads."""
@@ -29,20 +34,24 @@ class PeerWatcher:
         return self._marks.get(attempt.number, {}) if attempt else {}
 
     def was_blind(self) -> None:
-        self._liveness.was_blind(time.monotonic())
+        self._liveness.was_blind(self._clock())
         self._listed = -math.inf
-        self.peers = None
+        self.peers, self.offered = None, frozenset()
 
     def look(self, marked: int) -> None:
         """`marked` is the last attempt for which this node has left its mark."""
         history = self._run.history
         attempt = history.open_attempt
-        if time.monotonic() - self._listed >= self._interval(forming=attempt is None):
+        if self._clock() - self._listed >= self._interval(forming=attempt is None):
             self._read_heartbeats(forming=attempt is None)
+        self.offered = frozenset()
         if attempt is None:
             return
         ending = attempt.end or history.stop
-        if marked == attempt.number or (self.peers and (ending or lost_ranks(attempt, self.peers))):
+        merging = not ending and merges(attempt, attempt.rank_of(self._node), self.peers)
+        if merging and attempt.proposal:
+            self.offered = self._checkpoints.offered(attempt.number, attempt.proposal.round)
+        if marked == attempt.number or merging or (self.peers and (ending or lost_ranks(attempt, self.peers))):
             self._marks = {attempt.number: self._run.marks(attempt.number, self.marks)}
 
     def _interval(self, forming: bool) -> float:
@@ -52,7 +61,7 @@ class PeerWatcher:
 
     def _read_heartbeats(self, forming: bool) -> None:
         # Silence is counted up to the request's start, so that a slow reply does not add to it.
-        self._listed = now = time.monotonic()
+        self._listed = now = self._clock()
         versions = {item.name: item.version for item in self._run.heartbeats()}
         self._liveness.observe(versions, now)
         if not self._liveness.leading:

@@ -89,6 +89,7 @@ class Preparation:
         bundle.unpack(archive, node.job.code, node.workdir)
         archive.unlink()
         node.output_dir.mkdir(exist_ok=True)
+        node.checkpoint_dir.mkdir(exist_ok=True)
 
     def _run_step(self, name: str, argv: list[str], reason: Reason) -> Stop | None:
         node = self._node

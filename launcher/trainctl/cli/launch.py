@@ -1,18 +1,20 @@
 """Commands that launch a run."""
 
 import tempfile
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable
+from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
 from trainctl.cli import options
-from trainctl.cli.options import DEFAULT_SPEC, CloudName, Json, Sets, SpecPath, WorkspacePath, Yes
+from trainctl.cli.options import DEFAULT_SPEC, CloudName, Json, RunName, Sets, SpecPath, WorkspacePath, Yes
 from trainctl.cli.runs import report
 from trainctl.cli.specs import refuse_violations
 from trainctl.cli.terminal import Terminal, confirmation, say
 from trainctl.errors import CloudError, UsageError
 
 if TYPE_CHECKING:
+    from trainctl.ops.prepare import Prepared
     from trainctl.spec.load import Loaded
     from trainctl.views.runs import Run
 
@@ -30,11 +32,41 @@ def up(
     detach: Detach = False,
     yes: Yes = False,
     expect_plan: ExpectPlan = None,
+    resume_from: Annotated[str | None, typer.Option(metavar="RUN", help="Begin with this run's checkpoint.")] = None,
     as_json: Json = False,
 ) -> None:
     """Launch a run and follow it. Ctrl-C detaches, and the run goes on."""
-    run = _launch(options.load(spec, cloud, sets, workspace), yes, expect_plan)
-    _see_out(run, detach, as_json)
+    from trainctl.ops.download import no_checkpoint
+    from trainctl.ops.resume import has_checkpoint
+
+    loaded = options.load(spec, cloud, sets, workspace)
+    source = None if resume_from is None else options.directory(workspace, None).find(resume_from)
+    if source and not has_checkpoint(source):
+        raise no_checkpoint(source)
+    _see_out(_launch(_from_files(loaded), yes, expect_plan, source), detach, as_json)
+
+
+def resume(
+    run: RunName = None,
+    cloud: Annotated[str | None, typer.Option("--cloud", metavar="NAME", help="Where the new run goes.")] = None,
+    sets: Sets = None,
+    workspace: WorkspacePath = None,
+    detach: Detach = False,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Launch a new run from an ended run's spec, code and last checkpoint."""
+    from trainctl.ops.resume import has_checkpoint, prepare_again
+
+    source = options.directory(workspace, None).find(run)
+
+    def prepare(archive: IO[bytes]) -> "Prepared":
+        prepared = prepare_again(source, options.overrides(cloud, sets), workspace, Terminal(), archive)
+        if not has_checkpoint(source):
+            Terminal().warn(f"{source.job.id} has no checkpoint, so the job starts from the beginning.")
+        return prepared
+
+    _see_out(_launch(prepare, yes, None, source if has_checkpoint(source) else None), detach, as_json)
 
 
 def run(
@@ -71,18 +103,25 @@ def run(
         "--docker-image": ("container", docker_image),
     }
     overrides = [Override(path, value, option) for option, (path, value) in given.items() if value is not None]
-    _see_out(_launch(options.load(None, cloud, sets, workspace, overrides), yes, None), detach, as_json)
+    _see_out(_launch(_from_files(options.load(None, cloud, sets, workspace, overrides)), yes), detach, as_json)
 
 
-def _launch(loaded: "Loaded", yes: bool, expect_plan: str | None) -> "Run":
-    from trainctl.cli import review
+def _from_files(loaded: "Loaded") -> Callable[[IO[bytes]], "Prepared"]:
     from trainctl.ops.prepare import prepare
+
+    return lambda archive: prepare(loaded, Terminal(), archive)
+
+
+def _launch(
+    prepare: Callable[[IO[bytes]], "Prepared"], yes: bool, expect_plan: str | None = None, source: "Run | None" = None
+) -> "Run":
+    from trainctl.cli import review
     from trainctl.ops.preview import preview
     from trainctl.ops.secret_values import read_secrets
     from trainctl.ops.up import launch
 
     with tempfile.TemporaryFile() as archive:
-        prepared = prepare(loaded, Terminal(), archive)
+        prepared = prepare(archive)
         secret_values = read_secrets(prepared.plan.spec.secrets)
         found = preview(prepared)
         say(review.as_text(found) + "\n", err=True)
@@ -95,7 +134,7 @@ def _launch(loaded: "Loaded", yes: bool, expect_plan: str | None) -> "Run":
         if prepared.cloud.bills:
             prepared.cloud.sign_in()
             confirmation(yes)("Create this?")
-        return launch(prepared, archive, secret_values, Terminal())
+        return launch(prepared, archive, secret_values, source, Terminal())
 
 
 def _see_out(run: "Run", detach: bool, as_json: bool) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import trainctl
-from trainctl.cli import account, cleanup, images, launch, runs, specs, workspace
+from trainctl.cli import account, cleanup, control, images, launch, runs, specs, workspace
 from trainctl.cli.terminal import say
 from trainctl.errors import TrainctlError
 
@@ -20,11 +20,15 @@ for command in (
     specs.export,
     launch.up,
     launch.run,
+    launch.resume,
     runs.ls,
     runs.status,
     runs.wait,
     runs.logs,
+    runs.metrics,
     runs.download,
+    control.preempt,
+    control.extend,
     cleanup.destroy,
     cleanup.gc,
     account.gpus,

@@ -37,12 +37,17 @@ def load(
     cloud: str | None,
     sets: list[str] | None,
     workspace: Path | None,
-    overrides: Sequence["Override"] = (),
+    first: Sequence["Override"] = (),
 ) -> "Loaded":
-    from trainctl.spec.load import Override, load_spec
+    from trainctl.spec.load import load_spec
 
-    chosen = [Override("cloud", cloud, "--cloud")] if cloud is not None else []
-    return load_spec(spec, [*overrides, *map(Override.parse, sets or ()), *chosen], workspace)
+    return load_spec(spec, [*first, *overrides(cloud, sets)], workspace)
+
+
+def overrides(cloud: str | None, sets: list[str] | None) -> list["Override"]:
+    from trainctl.spec.load import Override
+
+    return [*map(Override.parse, sets or ()), *([] if cloud is None else [Override("cloud", cloud, "--cloud")])]
 
 
 def cloud_name(typed: str | None) -> str | None:

@@ -6,10 +6,12 @@ from datetime import datetime
 import typer
 
 from trainctl.cli.terminal import inert, log_text, say, table
+from trainctl.records.log import Cause
 from trainctl.records.status import Status
-from trainctl.spec.units import format_duration
+from trainctl.spec.units import format_bytes, format_duration
 from trainctl.views.follow import Line
 from trainctl.views.runs import Run
+from trainctl.views.story import Chapter, story, warnings
 
 _NODE_COLOURS = ("cyan", "magenta", "green", "blue")
 _STATE_COLOURS = {"succeeded": "green", "failed": "red", "cancelled": "yellow"}
@@ -48,7 +50,7 @@ def print_status(run: Run, status: Status) -> None:
             typer.echo("\n".join(f"  | {log_text(line)}" for line in failure.last_lines or ["(it printed nothing)"]))
         say("")
     nodes = f"{job.nodes}" if outcome else f"{status.nodes_up} of {job.nodes} up"
-    limit = "" if outcome else f", until {clock(job.deadline)} at most"
+    limit = "" if outcome else f", until {clock(status.deadline)} at most"
     rows = [
         ("name", f"{job.name}, by {job.owner}"),
         ("nodes", f"{nodes}, on {run.cloud.label}" + f", {job.machine}" * run.cloud.bills),
@@ -57,9 +59,29 @@ def print_status(run: Run, status: Status) -> None:
         ("cost", dollars(status.cost_usd) + " (estimated)" * bool(status.cost_usd)),
         ("results", run.outputs_url),
     ]
+    for newest in status.history.kept(job.keep)[:1]:
+        step = "" if newest.step is None else f"step {newest.step:,}, "
+        rows.append(("checkpoint", f"{step}{format_bytes(newest.bytes)}, from {clock(newest.at)}"))
+    if job.resumed_from:
+        rows.append(("resumes", job.resumed_from))
     say(table(rows, "  "))
+    chapters = story(run.store, status)
+    if len(chapters) > 1 or any(chapter.ended_by not in (None, Cause.FAILED) for chapter in chapters):
+        heads = ("ATTEMPT", "STARTED", "FROM STEP", "ENDED", "STEPS LOST", "RECOVERED IN")
+        say(f"\n{table([heads, *(_chapter_row(chapter, status) for chapter in chapters)], '  ')}\n")
+    for warning in warnings(status):
+        say(f"warning: {warning}", fg="yellow")
     verb = f"download {shlex.quote(job.id)} -o results" if outcome else f"logs -f {shlex.quote(job.id)}"
     say(f"{'Fetch the results' if outcome else 'Follow it'} with: trainctl {verb}")
+
+
+def _chapter_row(chapter: Chapter, status: Status) -> tuple[object, ...]:
+    causes = {Cause.FAILED: "failed", Cause.NOTICE: "preempted, with notice", Cause.LOST: "a node was lost"}
+    ended = causes[chapter.ended_by] if chapter.ended_by else status.outcome.reason if status.outcome else ""
+    lost = "unknown" if chapter.steps_lost is None else chapter.steps_lost
+    recovery = "" if chapter.recovery_seconds is None else elapsed(chapter.recovery_seconds)
+    begun = "unknown" if chapter.from_step is None else chapter.from_step
+    return chapter.attempt, clock(chapter.started), begun, ended, lost if chapter.ended_by else "", recovery
 
 
 def runs_table(found: list[tuple[Run, Status]], owners: bool) -> str:

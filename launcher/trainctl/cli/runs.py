@@ -1,6 +1,8 @@
 """Commands that read runs."""
 
 import dataclasses
+import json
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +10,7 @@ import typer
 
 from trainctl.cli import options
 from trainctl.cli.options import CloudName, Json, Node, RunName, WorkspacePath
-from trainctl.cli.terminal import Terminal, print_json, say
+from trainctl.cli.terminal import Terminal, print_json, say, table
 from trainctl.errors import CloudError, UsageError
 
 if TYPE_CHECKING:
@@ -80,7 +82,7 @@ def logs(
     from trainctl.cli import render
     from trainctl.views.follow import Line, Lines, follow
 
-    found = _with_node(options.directory(workspace, cloud).find(run), node)
+    found = with_node(options.directory(workspace, cloud).find(run), node)
     collected: list[Line] = []
     on_line = collected.append if as_json else render.print_line
     if keep_following:
@@ -92,25 +94,50 @@ def logs(
         print_json([dataclasses.asdict(line) for line in collected])
 
 
+def metrics(
+    run: RunName = None, cloud: CloudName = None, workspace: WorkspacePath = None, as_json: Json = False
+) -> None:
+    """List the points that the job has logged."""
+    from trainctl.views.metrics import metrics
+
+    found = metrics(options.directory(workspace, cloud).find(run))
+    if found.unreadable:
+        Terminal().warn(f"""{found.unreadable} line(s) were left out. Write each like {{"step": 1, "loss": 0.5}}.""")
+    if as_json:  # JSON has no NaN and no infinity, so those are text
+        print_json([vars(p) | ({} if math.isfinite(p.value) else {"value": json.dumps(p.value)}) for p in found.points])
+    elif found.points:
+        say(
+            table(
+                [("NAME", "STEP", "VALUE"), *((point.name, point.step, f"{point.value:g}") for point in found.points)]
+            )
+        )
+    else:
+        say("There are no points. A job calls trainctl.log, or appends to $TRAINCTL_METRICS_FILE.", err=True)
+
+
 def download(
     into: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The outputs go straight into this.")],
     run: RunName = None,
+    checkpoint: Annotated[bool, typer.Option("--checkpoint", help="The newest whole checkpoint instead.")] = False,
     node: Node = None,
     cloud: CloudName = None,
     workspace: WorkspacePath = None,
     as_json: Json = False,
 ) -> None:
     """Copy a run's outputs into a folder."""
-    from trainctl.ops.download import download
+    from trainctl.ops.download import download, download_checkpoint
 
-    done = download(_with_node(options.directory(workspace, cloud).find(run), node), into, node, Terminal())
+    if checkpoint and node is not None:
+        raise UsageError("A checkpoint is every node's files together. Remove --node.")
+    found = with_node(options.directory(workspace, cloud).find(run), node)
+    done = download_checkpoint(found, into, Terminal()) if checkpoint else download(found, into, node, Terminal())
     if as_json:
         print_json(dataclasses.asdict(done))
     else:
         say(f"Downloaded {len(done.files)} file(s) to {into}.")
 
 
-def _with_node(run: "Run", node: int | None) -> "Run":
+def with_node(run: "Run", node: int | None) -> "Run":
     if node is not None and node >= run.job.nodes:
         raise UsageError(f"--node: {run.job.id} has no node {node}. Give one from 0 to {run.job.nodes - 1}.")
     return run

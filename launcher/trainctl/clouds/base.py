@@ -106,6 +106,14 @@ class Cloud(Protocol):
 
     def has_group(self, job: Job) -> bool: ...
 
+    def vms(self, job: Job) -> list[str]:
+        """The names of those that exist."""
+
+    def preempt(self, job: Job, vm: str, notice: bool) -> None:
+        """Takes the VM away. The group replaces it."""
+
+    def move_watchdog(self, job: Job, delete_after: str) -> None: ...
+
     def delete_group(self, job: Job) -> None:
         """By its name, and with no engine. Returns when nothing of it bills."""
 

@@ -386,6 +386,7 @@ def node_cloud_init(plan: Plan, job: Job, bucket: str, group: str, secret: str, 
         patience=job.timings.boot_patience,
         secret=secret if job.secrets else None,
         identity=identity,
+        maintenance=job.timings.maintenance,
     )
     return render_cloud_init(config, None if job.image.baked else plan.recipe)
 

@@ -79,7 +79,7 @@ def _moments(job: Job) -> dict[str, float]:
 
 
 def _placeholder(job: Job, moment: str) -> str:
-    return job.delete_after if moment == "delete_after" else f"qzx7-{moment}"
+    return job.delete_after() if moment == "delete_after" else f"qzx7-{moment}"
 
 
 def _launch_symbols(job: Job) -> list[Symbol]:

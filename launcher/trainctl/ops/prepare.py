@@ -26,15 +26,16 @@ class Prepared:
     files: workdir.Selection
 
 
-def check(loaded: Loaded, progress: Progress) -> tuple[Plan, Cloud]:
-    """Raises every fault of the spec at once."""
+def check(loaded: Loaded, progress: Progress, like: Cloud | None = None) -> tuple[Plan, Cloud]:
+    """Raises every fault of the spec at once. On the same cloud as `like`, the account is that one's."""
     problems: list[Problem] = []
-    cloud = CLOUDS[loaded.spec.cloud](loaded.workspace)
+    account = like.account if like and like.name == loaded.spec.cloud else None
+    cloud = CLOUDS[loaded.spec.cloud](loaded.workspace, account)
     machine = cloud.machine(loaded.spec, problems)
     plan = None
     if machine:
         recipe = recipe_for(loaded.spec.boot_image, loaded.requirements, machine, problems)
-        plan = Plan(loaded.spec, loaded.workspace, machine, recipe)
+        plan = Plan(loaded.spec, loaded.workspace, machine, recipe, loaded.requirements)
         problems += plan.problems() + cloud.problems(plan)
     loaded.raise_faults(problems)
     assert plan

@@ -10,7 +10,7 @@ from typing import IO
 from trainctl.clouds.base import LaunchFailed
 from trainctl.errors import CloudError
 from trainctl.home import owner
-from trainctl.ops import team_quota, teardown
+from trainctl.ops import resume, team_quota, teardown
 from trainctl.ops.agent_zip import agent_zip
 from trainctl.ops.prepare import Prepared
 from trainctl.plan.bind import SUFFIX_ALPHABET, SUFFIX_LENGTH, Launch, bind, run_id
@@ -24,8 +24,11 @@ from trainctl.views import launches
 from trainctl.views.runs import Run
 
 
-def launch(prepared: Prepared, archive: IO[bytes], secret_values: str, progress: Progress) -> Run:
-    """Returns when the run needs its launcher no more: its VMs are allocated, or it has ended and is removed."""
+def launch(prepared: Prepared, archive: IO[bytes], secret_values: str, source: Run | None, progress: Progress) -> Run:
+    """Returns when the run needs its launcher no more: its VMs are allocated, or it has ended and is removed.
+
+    It begins with the checkpoint of `source`.
+    """
     plan, cloud = prepared.plan, prepared.cloud
     new_id = run_id(plan.name, "".join(secrets.choice(SUFFIX_ALPHABET) for _ in range(SUFFIX_LENGTH)))
     folders = (str(Path.cwd()), str(prepared.folder))
@@ -41,7 +44,10 @@ def launch(prepared: Prepared, archive: IO[bytes], secret_values: str, progress:
                 image = cloud.boot_image(plan, zones[0], progress, lambda: _is_withdrawn(new_id))
             except LaunchFailed as error:
                 failure = error
-            job = bind(plan, Launch(new_id, owner(), time.time(), zones, cloud.self_delete, cloud.timings, image))
+            origin = source.job.id if source else None
+            job = bind(
+                plan, Launch(new_id, owner(), time.time(), zones, cloud.self_delete, cloud.timings, image, origin)
+            )
             run = Run(cloud, RunStore(cloud.bucket, job.id), job)
             claimed.enter_context(teardown.claim(run).held(lambda: None))
             with team_quota.room_for(plan, cloud):
@@ -54,6 +60,9 @@ def launch(prepared: Prepared, archive: IO[bytes], secret_values: str, progress:
                 raise failure
             progress.phase(f"Launching {job.id}")
             _upload(prepared, archive, progress)  # a purge of another run may have taken the same code away
+            if source:
+                run.store.put_lease(job.deadline)  # copying may take long, and nothing bills yet
+                resume.inherit(source, run, progress)
             if job.secrets:
                 cloud.put_secrets(job, secret_values)
             _create(run, plan, progress)

@@ -22,6 +22,7 @@ class Launch:
     self_delete: bool
     timings: Timings
     image: BootImage | None = None
+    resumed_from: str | None = None
 
 
 def slug(name: str) -> str:
@@ -66,5 +67,9 @@ def bind(plan: Plan, launch: Launch) -> Job:
         plan_hash=plan.hash,
         spec=plan.resolved_spec(),
         image=launch.image,
+        keep=spec.checkpoints.keep,
+        given=spec.model_dump(mode="json"),
+        requirements=plan.requirements,
+        resumed_from=launch.resumed_from,
         secrets=tuple(dict.fromkeys(spec.secrets)),
     )

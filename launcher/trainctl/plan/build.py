@@ -25,6 +25,7 @@ class Plan:
     workspace: Workspace
     machine: Machine
     recipe: Recipe | None
+    requirements: str = ""
     code: str = ""
     """The digest of the workdir's bundle. Like `agent`, it is empty until the files have been read."""
     agent: str = ""
@@ -99,6 +100,4 @@ class Plan:
                 "The spec asks for several GPUs or nodes, but nothing in 'run' seems to start several processes. "
                 "Unless the script does that itself, use 'torchrun train.py' or 'launcher: torchrun'."
             )
-        if spec.resources.spot and spec.cloud != "local":
-            found.append("A preempted node is replaced with an empty disk, and the command then starts again.")
         return found

@@ -1,7 +1,7 @@
 """The job: everything about a run that is fixed at launch. It is all that an agent knows of the spec."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any
 
@@ -67,11 +67,17 @@ class Job:
     """Their names alone."""
     exported: bool = False
     """A team's own Terraform or Pulumi started it, so trainctl holds no stack of it."""
+    keep: int = 3
+    """How many checkpoints."""
+    given: dict[str, Any] = field(default_factory=dict)
+    """The spec before the cloud's choices, which `resume` may have to make anew."""
+    requirements: str = ""
+    """The text of `boot_image.pip`."""
+    resumed_from: str | None = None
 
-    @property
-    def delete_after(self) -> str:
+    def delete_after(self, extended: float = 0) -> str:
         """When the watchdog strikes, whatever the lease says."""
-        return rfc3339(self.deadline + self.timings.overdue)
+        return rfc3339(self.deadline + extended + self.timings.overdue)
 
 
 @dataclass(frozen=True)

@@ -88,5 +88,22 @@ class RunKeys:
     def marks(self, attempt: int) -> str:
         return f"{self.attempts}/{attempt}"
 
-    def log_chunk(self, node: str, number: int) -> str:
-        return f"{self.logs}/{node}/{number:010}"
+    @property
+    def metrics(self) -> str:
+        return self._at("metrics")
+
+    @property
+    def blobs(self) -> str:
+        return self._at("blobs")
+
+    @property
+    def manifests(self) -> str:
+        return self._at("manifests")
+
+    def offers(self, attempt: int, round_number: int | None = None) -> str:
+        return self._at("offers", attempt, *filter(None, [round_number]))
+
+
+def chunk(folder: str, node: str, number: int) -> str:
+    """Of the logs or the metrics."""
+    return f"{folder}/{node}/{number:010}"

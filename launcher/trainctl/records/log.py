@@ -1,11 +1,15 @@
 """The decision log's entries, and the history that replaying them gives."""
 
+import typing
 from dataclasses import dataclass, replace
 
 from trainctl.errors import RecordError
 from trainctl.records import codec
 from trainctl.records.nodes import Failure
 from trainctl.records.reasons import Reason, Word
+
+FINAL = 10**9
+"""The round in which an attempt's last checkpoint is published."""
 
 
 class Cause(Word):
@@ -32,6 +36,8 @@ class Start:
     attempt: int
     members: tuple[Member, ...]
     port: int
+    checkpoint: str | None = None
+    """The manifest that every member has restored."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,49 @@ class Close:
     attempt: int
     cause: Cause
     failures: tuple[Failure, ...] = ()
+    step: int | None = None
+    """How far the job had come."""
+
+
+@dataclass(frozen=True)
+class Propose:
+    """A node has something new in its checkpoint folder, so every node is to offer its own."""
+
+    at: float
+    attempt: int
+    round: int
+    rank: int
+    step: int | None
+    """Of the library's checkpoint that is meant."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Ends a round. A run that resumes another begins with entries of attempt 0."""
+
+    at: float
+    attempt: int
+    round: int
+    manifest: str | None
+    """None if nothing new was whole."""
+    step: int | None = None
+    bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Reject:
+    """A published checkpoint is damaged, so the one before it counts again."""
+
+    at: float
+    manifest: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Extend:
+    at: float
+    seconds: float
+    by: str
 
 
 @dataclass(frozen=True)
@@ -79,8 +128,8 @@ class Outcome:
     """False if the run ended before it had any VM."""
 
 
-Entry = Start | End | Close | Stop | Outcome
-_KINDS: dict[str, type[Entry]] = {"start": Start, "end": End, "close": Close, "stop": Stop, "outcome": Outcome}
+Entry = Start | End | Close | Propose | Checkpoint | Reject | Extend | Stop | Outcome
+_KINDS: dict[str, type[Entry]] = {kind.__name__.lower(): kind for kind in typing.get_args(Entry)}
 
 
 def encode_entry(entry: Entry) -> bytes:
@@ -100,6 +149,11 @@ class Attempt:
     start: Start
     end: End | None = None
     close: Close | None = None
+    proposal: Propose | None = None
+    """Of the round that is open."""
+    rounds: int = 0
+    """The last that has ended."""
+    saved: bool = False
 
     @property
     def number(self) -> int:
@@ -117,6 +171,10 @@ class History:
     attempts: tuple[Attempt, ...] = ()
     stop: Stop | None = None
     outcome: Outcome | None = None
+    checkpoints: tuple[Checkpoint, ...] = ()
+    """All that were published, the oldest first."""
+    rejections: tuple[Reject, ...] = ()
+    extended: float = 0
 
     def after(self, entry: Entry) -> "History":
         grown = replace(self, length=self.length + 1)
@@ -124,13 +182,38 @@ class History:
             case Start():
                 return replace(grown, attempts=(*self.attempts, Attempt(entry)))
             case End():
-                return replace(grown, attempts=(*self.attempts[:-1], replace(self.attempts[-1], end=entry)))
+                return grown._amended(end=entry)
             case Close():
-                return replace(grown, attempts=(*self.attempts[:-1], replace(self.attempts[-1], close=entry)))
+                return grown._amended(close=entry)
+            case Propose():
+                return grown._amended(proposal=entry)
+            case Checkpoint():
+                grown = replace(grown, checkpoints=self.checkpoints + (entry,) * bool(entry.manifest))
+                if not entry.attempt:
+                    return grown
+                return grown._amended(
+                    proposal=None, rounds=entry.round, saved=self.attempts[-1].saved or bool(entry.manifest)
+                )
+            case Reject():
+                return replace(grown, rejections=(*self.rejections, entry))
+            case Extend():
+                return replace(grown, extended=self.extended + entry.seconds)
             case Stop():
                 return replace(grown, stop=entry)
             case Outcome():
                 return replace(grown, outcome=entry)
+
+    def _amended(self, **changes: typing.Any) -> "History":
+        return replace(self, attempts=(*self.attempts[:-1], replace(self.attempts[-1], **changes)))
+
+    def kept(self, keep: int) -> list[Checkpoint]:
+        """Those that are still in the bucket and not known to be damaged, the newest first."""
+        rejected = {rejection.manifest for rejection in self.rejections}
+        return [found for found in reversed(self.checkpoints[-keep:]) if found.manifest not in rejected]
+
+    def resume_from(self, keep: int) -> str | None:
+        """The manifest for the next attempt."""
+        return next((found.manifest for found in self.kept(keep)), None)
 
     @property
     def open_attempt(self) -> Attempt | None:

@@ -1,5 +1,6 @@
 """What one node says about itself."""
 
+import re
 from dataclasses import dataclass
 
 from trainctl.records.reasons import Word
@@ -8,6 +9,7 @@ from trainctl.records.reasons import Word
 class Phase(Word):
     STAGING = "staging"
     SETUP = "setup"
+    RESTORING = "restoring"
     READY = "ready"
     RUNNING = "running"
     LEAVING = "leaving"
@@ -26,6 +28,9 @@ class Heartbeat:
     """The attempt that this node would join. It keeps an old heartbeat out of a new `start`."""
     port: int
     """Free on this node, in case it becomes rank 0."""
+    restored: str | None = None
+    """The manifest that its checkpoint folder has been reset to."""
+    step: int | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class Verdict(Word):
 class Mark:
     verdict: Verdict
     failure: Failure | None = None
+    step: int | None = None
 
 
 @dataclass(frozen=True)
@@ -77,3 +83,8 @@ class LogLine:
 class LogChunk:
     vm: str
     lines: tuple[LogLine, ...]
+
+
+def by_number(vm: str) -> str:
+    """A key that sorts node-2 before node-10. Ranks are given in this order."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(8), vm)

@@ -41,6 +41,10 @@ class Status:
         return State.RECOVERING
 
     @property
+    def deadline(self) -> float:
+        return self.job.deadline + self.history.extended
+
+    @property
     def inferred(self) -> bool:
         return self.outcome is not self.history.outcome
 
@@ -68,7 +72,7 @@ def status(job: Job, history: History, signs: Signs, now: float) -> Status:
 
 def infer_outcome(job: Job, history: History, signs: Signs, now: float) -> Outcome | None:
     """The watchdog writes no outcome, so a reader works out whether and why it has struck."""
-    overdue = job.deadline + job.timings.overdue
+    overdue = job.deadline + history.extended + job.timings.overdue
     silent = (signs.lease_expires or job.created + job.timings.lease) + job.timings.recheck
     struck = min(overdue, silent)
     if signs.boot_failure and not history.stop:
@@ -94,4 +98,4 @@ def boot_message(failure: BootFailure) -> str:
 
 def limit_message(job: Job) -> str:
     field = "cost" if job.deadline_reason is Reason.COST_LIMIT else "time"
-    return f"The run reached its {field} limit. Raise limits.{field} to train for longer."
+    return f"The run reached its {field} limit. To go on from its checkpoint, run 'trainctl resume {job.id}'."

@@ -1,5 +1,6 @@
 """From files and command-line options to a spec and its workspace."""
 
+import copy
 import re
 import typing
 from collections.abc import Iterable, Sequence
@@ -64,6 +65,30 @@ def load_spec(path: Path | None, overrides: Sequence[Override], workspace_file: 
         path /= "spec.yaml"
     document = documents.read(path) if path else Document("trainctl run")
     folder = path.absolute().parent.resolve() if path else Path.cwd()
+    return _load(document, folder, overrides, workspace_file)
+
+
+def load_stored(
+    run_id: str, stored: dict[str, Any], requirements: str, overrides: Sequence[Override], workspace_file: Path | None
+) -> Loaded:
+    """A run's spec as it was given. It needs none of the files that it was once read from."""
+    data, defaults = copy.deepcopy(stored), Spec(run="true").model_dump(mode="json")
+    data["boot_image"]["pip"] = requirements.splitlines()
+    return _load(
+        Document(run_id, _differences(data | {"workdir": "."}, defaults) | {"run": data["run"]}),
+        Path.cwd(),
+        overrides,
+        workspace_file,
+    )
+
+
+def _differences(data: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    changed = {name: value for name, value in data.items() if value != defaults.get(name)}
+    inner = {name: _differences(changed[name], defaults[name]) for name in changed if section_at(Spec, (name,))}
+    return changed | inner
+
+
+def _load(document: Document, folder: Path, overrides: Sequence[Override], workspace_file: Path | None) -> Loaded:
     for override in overrides:
         _apply(override, document)
     spec = check(Spec, document, stand_ins={"run": "true"})

@@ -115,6 +115,11 @@ class BootImage(Section):
     """With false, each node runs the same recipe at its first boot."""
 
 
+class Checkpoints(Section):
+    keep: Annotated[int, between(1, 1000)] = 3
+    """How many stay in the bucket."""
+
+
 class Limits(Section):
     NOT_YET: ClassVar = {"idle_gpu": "Bound the run with limits.time."}
 
@@ -135,7 +140,6 @@ class Spec(Section):
         "container": "Install what the job needs in 'setup'.",
         "inputs": "Download them in 'setup'.",
         "copy_outputs_to": "Fetch the outputs with 'trainctl download'.",
-        "checkpoints": "Save into $TRAINCTL_OUTPUT_DIR.",
         "notify": "Follow the run with 'trainctl wait'.",
         "sweep": "Launch each trial with --set env.NAME=VALUE.",
         "hpo_meta": "Launch each trial with --set env.NAME=VALUE.",
@@ -168,6 +172,7 @@ class Spec(Section):
     """Names of variables whose values come from the caller's environment, and are masked in the logs."""
     outputs: Annotated[tuple[InnerPath, ...], ONE_OR_MANY] = ()
     """Paths in the workdir to keep, beside what is in $TRAINCTL_OUTPUT_DIR."""
+    checkpoints: Checkpoints = Field(default_factory=Checkpoints)
     limits: Limits = Field(default_factory=Limits)
     labels: Labels = Field(default_factory=dict)
     """Put on the run and on its cloud resources."""

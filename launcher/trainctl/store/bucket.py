@@ -1,7 +1,9 @@
 """One small interface over a folder and a cloud's bucket. It assumes create-if-absent and nothing more."""
 
 import contextlib
+import os
 import re
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -171,16 +173,37 @@ class Bucket:
             else:
                 obstore.put(self._files, key, parts(), chunk_size=part, max_concurrency=4)
 
+    def keep(self, key: str, path: Path, advance: Advance = lambda count: None) -> None:
+        """Stores a file that will never change, and returns when it would outlive a power cut."""
+        if not isinstance(self._files, LocalStore):
+            with path.open("rb") as file:
+                self.upload(key, file, path.stat().st_size, advance)
+            return
+        with self._failing("write", key):
+            (target := Path(self.url, key)).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                target.unlink(missing_ok=True)
+                os.link(path, target)
+            except OSError:  # another file system
+                shutil.copyfile(path, target)
+            for synced in (target, target.parent):
+                os.fsync(descriptor := os.open(synced, os.O_RDONLY))
+                os.close(descriptor)
+
+    def copy(self, source: str, key: str) -> None:
+        with self._failing("copy", source):
+            obstore.copy(self._files, source, key)
+
     def download(self, key: str, path: Path, advance: Advance = lambda count: None) -> None:
         """The file appears whole or not at all."""
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".trainctl-") as scratch:
             partial = Path(scratch, "partial")
             with partial.open("wb") as file:
-                for data in self._stream(key):
+                for data in self.stream(key):
                     advance(file.write(data))
             partial.replace(path)
 
-    def _stream(self, key: str) -> Iterator[memoryview]:
+    def stream(self, key: str) -> Iterator[memoryview]:
         with self._failing("read", key):
             for data in obstore.get(self._files, key).stream():
                 yield memoryview(data)

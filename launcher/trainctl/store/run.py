@@ -13,6 +13,8 @@ from trainctl.store.bucket import Bucket, Item, NoSuchBucket, in_parallel
 
 T = TypeVar("T")
 
+READ_AHEAD = 32
+
 
 def run_ids(bucket: Bucket) -> list[str]:
     try:
@@ -40,11 +42,16 @@ class RunStore:
 
     def replay(self) -> History:
         """Reads the entries that have been appended since the last call."""
+        read = 0
         while not self.history.outcome:
-            key = self.keys.slot(self.history.length + 1)
-            if (data := self.bucket.get(key)) is None:
-                break
-            self.history = self.history.after(decode_entry(data, f"{self.bucket.url}/{key}"))
+            # A reader who is far behind reads ahead. One who keeps up makes one request.
+            batch = min(read // 4 + 1, READ_AHEAD)
+            slots = [self.keys.slot(self.history.length + number) for number in range(1, batch + 1)]
+            for key, data in zip(slots, in_parallel(self.bucket.get, slots, READ_AHEAD), strict=True):
+                if data is None:
+                    return self.history
+                self.history = self.history.after(decode_entry(data, f"{self.bucket.url}/{key}"))
+            read += batch
         return self.history
 
     def append(self, entry: Entry) -> bool:
@@ -84,7 +91,7 @@ class RunStore:
         def read(item: Item) -> tuple[int, Mark]:
             rank, verdict = item.name.split(".")
             mark = known.get(int(rank))
-            if not mark and verdict == Verdict.CLEAN:  # the only kind that says more than its name
+            if not mark and verdict != Verdict.DONE:  # which says no more than its name
                 mark = self._read(Mark, item.key)
             return int(rank), mark or Mark(Verdict(verdict))
 
@@ -113,5 +120,5 @@ class RunStore:
 
     def purge(self) -> None:
         """Deletes the results. The job and its log stay, so that a late VM still finds the outcome."""
-        for folder in (self.keys.outputs, self.keys.logs, self.keys.attempts, self.keys.heartbeats):
-            self.bucket.delete_folder(folder)
+        for name in ("outputs", "logs", "metrics", "manifests", "blobs", "offers", "attempts", "nodes"):
+            self.bucket.delete_folder(f"{self.keys.root}/{name}")

@@ -13,6 +13,7 @@ from trainctl.records.status import Status
 from trainctl.store.bucket import in_parallel
 from trainctl.store.logs import LogReader
 from trainctl.views.runs import Run
+from trainctl.views.story import warnings
 
 OUTAGE_PATIENCE = 600
 
@@ -35,7 +36,7 @@ class Lines:
     def __init__(self, run: Run, node: int | None = None) -> None:
         self._run = run
         self._node = node
-        self._reader = LogReader(run.store)
+        self._reader = LogReader(run.store, run.store.keys.logs)
 
     def new(self) -> Iterator[Line]:
         history = self._run.store.replay()
@@ -65,12 +66,16 @@ def follow(run: Run, progress: Progress, on_line: Callable[[Line], None] | None,
     """Returns when the run has ended, with every line passed on."""
     lines, told = Lines(run, node), ""
     failing_since: float | None = None
+    warned: set[str] = set()
     while True:
         try:
             found = run.settled_status()
             phase = "" if found.outcome else _phase(run, found)
             if phase and phase != told:
                 progress.phase(told := phase)
+            for warning in (warning for warning in warnings(found) if warning not in warned):
+                warned.add(warning)
+                progress.warn(warning)
             if on_line:
                 for line in lines.new():
                     on_line(line)
@@ -93,7 +98,13 @@ def _phase(run: Run, found: Status) -> str:
     if not (attempt := history.open_attempt):
         return "Waiting for nodes, to start again" if history.attempts else _boot_phase(run)
     if not attempt.end:
-        return f"Running on {nodes} node{'s' * (nodes > 1)}" + f", attempt {attempt.number}" * (attempt.number > 1)
+        step = next((one.step for one in history.checkpoints if one.manifest == attempt.start.checkpoint), None)
+        resumed = f", from {'a checkpoint' if step is None else f'step {step}'}" * bool(attempt.start.checkpoint)
+        return (
+            f"Running on {nodes} node{'s' * (nodes > 1)}"
+            + f", attempt {attempt.number}" * (attempt.number > 1)
+            + resumed
+        )
     what = {Cause.FAILED: "failed", Cause.NOTICE: "is being taken away", Cause.LOST: "is lost"}[attempt.end.cause]
     return f"Node {attempt.end.rank} {what}" + ", so the others are stopping" * (nodes > 1)
 

@@ -1,5 +1,6 @@
 """One run, and its status."""
 
+import dataclasses
 import time
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -7,9 +8,9 @@ from typing import Any
 
 from trainctl.clouds.base import Cloud
 from trainctl.records.job import Job
-from trainctl.records.log import Attempt
 from trainctl.records.status import Signs, Status, status
 from trainctl.store.run import RunStore
+from trainctl.views.story import Chapter, story, warnings
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,13 @@ def summary(run: Run, found: Status) -> dict[str, Any]:
         ],
         "attempts": len(found.history.attempts),
         "preemptions": found.preemptions,
-        "history": list(map(_attempt, found.history.attempts)),
+        "history": list(map(_chapter, story(run.store, found))),
+        "checkpoints": [
+            {"step": kept.step, "bytes": kept.bytes, "published": _moment(kept.at)}
+            for kept in found.history.kept(job.keep)
+        ],
+        "warnings": warnings(found),
+        "resumed_from": job.resumed_from,
         "nodes": job.nodes,
         "nodes_up": found.nodes_up,
         "machine": job.machine,
@@ -70,16 +77,18 @@ def summary(run: Run, found: Status) -> dict[str, Any]:
         "labels": job.labels,
         "cost_usd": None if found.cost_usd is None else round(found.cost_usd, 4),
         "created": _moment(job.created),
-        "deadline": _moment(job.deadline),
+        "deadline": _moment(found.deadline),
         "ended": _moment(outcome.at) if outcome else None,
         "seconds": round(found.seconds, 1),
         "outputs": run.outputs_url,
     }
 
 
-def _attempt(attempt: Attempt) -> dict[str, Any]:
-    ending = attempt.close or attempt.end
-    return {"attempt": attempt.number, "started": _moment(attempt.start.at), "ended_by": ending and ending.cause}
+def _chapter(chapter: Chapter) -> dict[str, Any]:
+    return dataclasses.asdict(chapter) | {
+        "started": _moment(chapter.started),
+        "ended": chapter.ended and _moment(chapter.ended),
+    }
 
 
 def _moment(seconds: float) -> str:

@@ -145,7 +145,9 @@ class Azure(SimulatedCloud):
                 self._deleting.add(path)
                 return Response.json({}, 202 if kind == "ResourceGroup" else 200)
             self.access.require(who, kinds.action(kind, "read"), path)
-            return Response.json({"id": path, "properties": self.find(path) | {"provisioningState": "Succeeded"}})
+            state = self.find(path) | {"provisioningState": "Succeeded"}
+            beside = {name: state.pop(name) for name in state.keys() & {"name", "location", "tags", "identity"}}
+            return Response.json({"id": path, **beside, "properties": state})
 
     def _special(self, operation, request):
         """The calls that are not the reading, making or deleting of one resource."""
@@ -160,6 +162,14 @@ class Azure(SimulatedCloud):
                 return self.compute.versions(request.path)
             case "virtual_machines_deallocate" | "virtual_machines_generalize" | "virtual_machines_instance_view":
                 return self.compute.control(parent, last)
+            case "virtual_machine_scale_set_vms_list":
+                self.find(parent)
+                return {"value": [{"name": name} for name in self.compute.groups[parent].vms.copy()]}
+            case "virtual_machine_scale_set_vms_simulate_eviction" | "virtual_machine_scale_set_vms_delete":
+                name = "_".join(
+                    re.search(r"/virtualMachineScaleSets/(.+)/virtualMachines/(\d+)", request.path).groups()
+                )
+                return self.compute.evict(name, None if request.query.get("forceDeletion") == "true" else 30)
             case "providers_get":
                 return {"registrationState": "NotRegistered" if last in self.access.disabled_apis else "Registered"}
             case "permissions":

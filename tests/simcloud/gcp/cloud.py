@@ -121,6 +121,12 @@ class Gcp(SimulatedCloud):
                 return {"permissions": sorted(set(request.json()["permissions"]) - self.iam.denied)}
             case _ if method.startswith("secretmanager."):
                 return self._secret(who, method.rpartition(".")[2], at, request)
+            case "cloudscheduler.projects.locations.jobs.get" | "cloudscheduler.projects.locations.jobs.patch":
+                self.iam.require(who, f"cloudscheduler.jobs.{'get' if request.method == 'GET' else 'update'}")
+                target = self.resources[request.path.removeprefix("/v1/")][1]["httpTarget"]
+                if request.query.get("updateMask") == "httpTarget.body":
+                    target["body"] = request.json()["httpTarget"]["body"]
+                return {"httpTarget": target}
             case "cloudscheduler.projects.locations.jobs.delete":
                 self._remove(who, "gcp:cloudscheduler/job:Job", request.path.removeprefix("/v1/"))
             case _:
@@ -130,7 +136,9 @@ class Gcp(SimulatedCloud):
     def _secret(self, who, verb, at, request):
         self.require_project(at["projectsId"])
         name = at.get("secretsId") or request.query["secretId"]
-        right = {"addVersion": "versions.add", "access": "versions.access"}.get(verb, f"secrets.{verb}")
+        right = {"addVersion": "versions.add", "access": "versions.access", "patch": "secrets.update"}.get(
+            verb, f"secrets.{verb}"
+        )
         self.iam.require(who, f"secretmanager.{right}", name=f"projects/123456789/secrets/{name}")
         if (name in self.secrets) == (verb == "create"):
             raise Refusal(409 if verb == "create" else 404, f"Secret [{name}]")
@@ -138,7 +146,7 @@ class Gcp(SimulatedCloud):
             return {"payload": {"data": base64.b64encode(self.secrets[name].encode()).decode()}}
         if verb == "delete":
             del self.secrets[name]
-        else:
+        elif verb != "patch":
             self.secrets[name] = base64.b64decode(request.json().get("payload", {}).get("data", "")).decode()
         return {}
 

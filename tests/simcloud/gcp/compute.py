@@ -133,6 +133,8 @@ class Compute(Fleet):
                 return self._quotas(["GPUS_ALL_REGIONS"])
             case "regions", "get":
                 return self._quotas(_REGIONAL_METRICS)
+            case "instances", "simulateMaintenanceEvent" | "reset":
+                return self.evict(at["instance"], None if verb == "reset" else 120)
             case "instances", _:
                 return self._builder(verb, "projects/{project}/zones/{zone}/instances/{instance}".format(**at))
             case "instanceGroupManagers", _:

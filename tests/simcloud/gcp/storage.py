@@ -101,6 +101,8 @@ class Storage:
             return self._xml_list(who, bucket, request.query)
         if request.query:
             return self._multipart(who, bucket, key, request)
+        if source := request.headers.get("x-goog-copy-source"):
+            request.body = self._get(who, *unquote(source).split("/", 1)).data
         if request.method == "PUT":
             condition, content_type = map(request.headers.get, ("x-goog-if-generation-match", "content-type"))
             return self._media(self.put(who, bucket, key, request.body, content_type, condition), with_data=False)

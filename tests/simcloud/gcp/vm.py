@@ -7,23 +7,26 @@ from tests.simcloud.web import Refusal, Response
 class Vm(hosts.Vm):
     def __init__(self, cloud, name, zone, settings, image, gpus=0):
         self._zone, self._account = zone, settings["serviceAccount"]
-        self._preempted = False
+        self._watched = {"instance/preempted": "FALSE", "instance/maintenance-event": "NONE"}
         super().__init__(cloud, name, settings["metadata"]["user-data"], image, gpus)
 
     def _metadata_variables(self):
         return {"GCE_METADATA_HOST": self._metadata.host}
 
-    def give_notice(self):
+    def announce(self, path, value):
         with self._changed:
-            self._preempted = True
+            self._watched[path] = value
             self._changed.notify_all()
+
+    def give_notice(self):
+        self.announce("instance/preempted", "TRUE")
 
     def _answer(self, request):
         if request.headers.get("metadata-flavor") != "Google":
             raise Refusal(403, "Missing Metadata-Flavor:Google header.")
         path = request.path.removeprefix("/computeMetadata/v1/")
-        if path == "instance/preempted":
-            return self._notice(request.query)
+        if path in self._watched:
+            return self._long_poll(path, request.query)
         if path == "instance/service-accounts/default/token":
             scoped = "https://www.googleapis.com/auth/cloud-platform" in self._account["scopes"]
             token = self._cloud.iam.token(self._account["email"] if scoped else "unscoped")
@@ -36,12 +39,12 @@ class Vm(hosts.Vm):
         }
         return Response(values[path].encode())
 
-    def _notice(self, query):
+    def _long_poll(self, path, query):
         def etag():
-            return f"e{self._preempted:d}"
+            return f"e-{self._watched[path]}"
 
         with self._changed:
             if query.get("wait_for_change") == "true":
                 last = query.get("last_etag", etag())
                 self._changed.wait_for(lambda: etag() != last, int(query["timeout_sec"]))
-            return Response(str(self._preempted).upper().encode(), headers={"ETag": etag()})
+            return Response(self._watched[path].encode(), headers={"ETag": etag()})

@@ -3,6 +3,7 @@
 import base64
 import json
 import logging
+import math
 import os
 import threading
 import time
@@ -18,6 +19,7 @@ from trainctl.store.bucket import Bucket
 logger = logging.getLogger(__name__)
 
 LONG_POLL = 60
+_MAINTENANCE = "instance/maintenance-event"
 
 
 def _metadata(path: str, timeout: float = 5) -> tuple[str, str]:
@@ -33,6 +35,7 @@ def _token() -> str:
 class GcpHost(VmHost):
     def __init__(self, config: dict[str, Any], folder: Path) -> None:
         super().__init__(config, folder)
+        self._lock = threading.Lock()
         self.vm = _metadata("instance/name")[0]
         self.address = _metadata("instance/network-interfaces/0/ip")[0]
         self.bucket = Bucket.gcs(config["bucket"], _token)
@@ -49,17 +52,36 @@ class GcpHost(VmHost):
         rest.delete(self._secret, _token())
 
     def has_notice(self) -> bool:
-        return _metadata("instance/preempted")[0] == "TRUE"
+        return _metadata("instance/preempted")[0] == "TRUE" or self._until_maintenance(_metadata(_MAINTENANCE)[0]) <= 0
 
     def watch(self, on_notice: Callable[[], None]) -> None:
-        threading.Thread(target=self._await_notice, args=(on_notice,), daemon=True).start()
+        polls = {
+            "instance/preempted": lambda value: 0 if value == "TRUE" else math.inf,
+            _MAINTENANCE: self._until_maintenance,
+        }
+        for path, seconds_left in polls.items():
+            threading.Thread(target=self._await_notice, args=(path, seconds_left, on_notice), daemon=True).start()
 
-    def _await_notice(self, on_notice: Callable[[], None]) -> None:
-        value, etag = "", "0"
-        while value != "TRUE":
-            query = f"wait_for_change=true&last_etag={etag}&timeout_sec={LONG_POLL}"
+    def _until_maintenance(self, event: str) -> float:
+        """A VM with GPUs cannot be moved, and is told an hour ahead. The file keeps a restart from counting anew."""
+        announced = self._folder / "maintenance"
+        with self._lock:
+            if event != "TERMINATE_ON_HOST_MAINTENANCE":
+                announced.unlink(missing_ok=True)
+                return math.inf
+            if not announced.exists():
+                announced.touch()
+            return announced.stat().st_mtime + float(self._config["maintenance"]) - time.time()
+
+    def _await_notice(self, path: str, seconds_left: Callable[[str], float], on_notice: Callable[[], None]) -> None:
+        etag, left = "0", math.inf
+        while left > 0:
+            seconds = math.ceil(min(LONG_POLL, left))
             try:
-                value, etag = _metadata(f"instance/preempted?{query}", LONG_POLL + 10)
+                value, etag = _metadata(
+                    f"{path}?wait_for_change=true&last_etag={etag}&timeout_sec={seconds}", seconds + 10
+                )
+                left = seconds_left(value)
             except CloudError as error:
                 logger.warning("%s", error)
                 time.sleep(1)

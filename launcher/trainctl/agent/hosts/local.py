@@ -18,6 +18,7 @@ class LocalHost:
         self.vm = str(config["vm"])
         self.bucket = Bucket.folder(Path(config["bucket"]))
         self._delete_request = Path(config["delete_request"])
+        self._notice = Path(config["notice"])
         self._secret = Path(config["secret"])
 
     def boot_steps(self, job: Job) -> list[tuple[str, list[str]]]:
@@ -33,10 +34,10 @@ class LocalHost:
         return dict(os.environ)
 
     def has_notice(self) -> bool:
-        return False
+        return self._notice.exists()
 
     def watch(self, on_notice: Callable[[], None]) -> None:
-        """The only notice here is SIGTERM, which the agent takes on every host."""
+        """The keeper follows its notice with SIGTERM, which the agent takes on every host."""
 
     def delete_group(self) -> None:
         with contextlib.suppress(FileNotFoundError):

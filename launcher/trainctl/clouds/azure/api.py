@@ -1,6 +1,8 @@
 """The few REST calls that Pulumi cannot make for us."""
 
 import contextlib
+import json
+import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -129,6 +131,18 @@ class Api:
         failure = f"{vm_id} did not stop. Try again."
         retrying.insist(lambda: self.call("POST", f"{vm_id}/deallocate"), is_deallocated, self._poll, failure)
         self.call("POST", f"{vm_id}/generalize")
+
+    def move_watchdog(self, path: str, delete_after: str) -> None:
+        found = self.call("GET", path) or {}
+        moved = re.sub(r"ticks\('[^']+'\)", f"ticks('{delete_after}')", json.dumps(found["properties"]["definition"]))
+        identities: dict[str, object] = {identity: {} for identity in found["identity"]["userAssignedIdentities"]}
+        body = {
+            "location": found["location"],
+            "tags": found.get("tags", {}),
+            "identity": {"type": "UserAssigned", "userAssignedIdentities": identities},
+            "properties": {"definition": json.loads(moved)},
+        }
+        self.call("PUT", path, body)
 
     def _secret(self, method: str, vault: str, path: str, body: dict[str, Any] | None = None) -> None:
         url = f"{endpoints.azure_vault(vault)}/{path}?api-version=7.4"

@@ -216,9 +216,24 @@ class AzureCloud(RemoteCloud):
     def _group(self, job: Job) -> str:
         return self.site.names.group_id(names.run_name(job.id))
 
+    def _scale_set(self, job: Job) -> str:
+        return f"{self._group(job)}/providers/Microsoft.Compute/virtualMachineScaleSets/{names.run_name(job.id)}"
+
     def has_group(self, job: Job) -> bool:
-        scale_set = f"{self._group(job)}/providers/Microsoft.Compute/virtualMachineScaleSets/{names.run_name(job.id)}"
-        return self._api.get(scale_set) is not None
+        return self._api.get(self._scale_set(job)) is not None
+
+    def vms(self, job: Job) -> list[str]:
+        return [vm["name"] for vm in self._api.listed(f"{self._scale_set(job)}/virtualMachines")]
+
+    def preempt(self, job: Job, vm: str, notice: bool) -> None:
+        path = f"{self._scale_set(job)}/virtualMachines/{vm.rpartition('_')[2]}"
+        if notice:
+            self._api.call("POST", f"{path}/simulateEviction")
+        else:
+            self._api.call("DELETE", path, forceDeletion="true")
+
+    def move_watchdog(self, job: Job, delete_after: str) -> None:
+        self._api.move_watchdog(self.site.names.watchdog_id(names.run_name(job.id)), delete_after)
 
     def delete_group(self, job: Job) -> None:
         self._api.delete(self._group(job))

@@ -166,7 +166,7 @@ class AzureStacks:
             cloud_init=node_cloud_init(plan, job, site.bucket, site.names.group_id(name), secret, site.node_identity),
             subnet=site.subnet,
             node=self._identity(site.node_identity),
-            watchdog=self._watchdog(job.delete_after, lease),
+            watchdog=self._watchdog(job.delete_after(), lease),
             zone=zone.partition("-")[2] or None,
             public_ips=site.settings.public_ips,
             self_delete=job.self_delete,

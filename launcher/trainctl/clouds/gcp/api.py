@@ -1,6 +1,7 @@
 """The few REST calls that Pulumi cannot make for us."""
 
 import base64
+import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import urlencode
@@ -99,6 +100,21 @@ class Api:
             poll,
             f"The VM {name} did not stop. Try again.",
         )
+
+    def preempt(self, zone: str, name: str, notice: bool) -> None:
+        """Deleting it would shut it down in order, which is a notice too."""
+        self._call("POST", "compute", f"{self._vm(zone, name)}/{'simulateMaintenanceEvent' if notice else 'reset'}")
+
+    def move_timer(self, region: str, name: str, delete_after: str) -> None:
+        path = f"projects/{self._project}/locations/{region}/jobs/{name}"
+        target = (self._call("GET", "cloudscheduler", path) or {})["httpTarget"]
+        argument = json.loads(json.loads(base64.b64decode(target["body"]))["argument"]) | {"delete_after": delete_after}
+        target["body"] = base64.b64encode(json.dumps({"argument": json.dumps(argument)}).encode()).decode()
+        self._call("PATCH", "cloudscheduler", path, {"updateMask": "httpTarget.body"}, {"httpTarget": target})
+
+    def move_secret(self, name: str, expires: str) -> None:
+        path = f"projects/{self._project}/secrets/{name}"
+        self._call("PATCH", "secretmanager", path, {"updateMask": "expireTime"}, {"expireTime": expires})
 
     def quotas(self, region: str) -> dict[str, tuple[float, float]]:
         """The limit and the usage of each of the project's and the region's metrics."""

@@ -145,7 +145,7 @@ class GcpCloud(RemoteCloud):
         self._api.delete_vm(record.zone, self.site.names.image(record.recipe), self.timings.poll)
 
     def put_secrets(self, job: Job, values: str) -> None:
-        self._api.put_secret(secret_name(job.id), values, job.delete_after)
+        self._api.put_secret(secret_name(job.id), values, job.delete_after())
 
     def delete_secrets(self, job: Job) -> None:
         self._api.delete_secret(secret_name(job.id))
@@ -163,6 +163,22 @@ class GcpCloud(RemoteCloud):
 
     def has_group(self, job: Job) -> bool:
         return any(self._api.has_group(zone, run_name(job.id)) for zone in job.zones)
+
+    def _vms(self, job: Job) -> dict[str, str]:
+        """Each one's zone."""
+        listed = ((zone, vm) for zone in job.zones for vm in self._api.instances(zone, run_name(job.id)) or ())
+        return {vm["name"]: zone for zone, vm in listed if vm.get("instanceStatus") == "RUNNING"}
+
+    def vms(self, job: Job) -> list[str]:
+        return list(self._vms(job))
+
+    def preempt(self, job: Job, vm: str, notice: bool) -> None:
+        self._api.preempt(self._vms(job).get(vm, job.zones[0]), vm, notice)
+
+    def move_watchdog(self, job: Job, delete_after: str) -> None:
+        if job.secrets:
+            self._api.move_secret(secret_name(job.id), delete_after)
+        self._api.move_timer(self.site.region, run_name(job.id), delete_after)
 
     def delete_group(self, job: Job) -> None:
         for zone in job.zones:

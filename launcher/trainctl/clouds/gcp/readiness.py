@@ -22,6 +22,7 @@ FOR_RUNS = {
     *_each("storage.objects", "create get list delete"),
     *_each("secretmanager.secrets", "create delete"),
     *("compute.instanceGroups.delete", "compute.instances.stop", "compute.subnetworks.use"),
+    *("cloudscheduler.jobs.update", "secretmanager.secrets.update"),
     *("secretmanager.versions.add", "iam.serviceAccounts.actAs"),
 }
 FOR_THE_WORKSPACE = {

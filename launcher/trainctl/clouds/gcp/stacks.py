@@ -113,7 +113,7 @@ class GcpStacks:
                 account=site.names.account_email("watchdog"),
                 bucket=site.bucket,
                 lease_key=keys.RunKeys(job.id).lease,
-                delete_after=job.delete_after,
+                delete_after=job.delete_after(),
                 recheck_seconds=job.timings.recheck,
             ),
             public_ips=site.settings.public_ips,

@@ -1,5 +1,6 @@
 """`cloud: local`."""
 
+import contextlib
 import functools
 import io
 import json
@@ -8,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -135,6 +137,20 @@ class LocalCloud:
 
     def has_group(self, job: Job) -> bool:
         return _group(job).is_alive()
+
+    def vms(self, job: Job) -> list[str]:
+        return [f"node-{index}" for index in range(job.nodes)] if self.has_group(job) else []
+
+    def preempt(self, job: Job, vm: str, notice: bool) -> None:
+        group = _group(job)
+        with contextlib.suppress(FileNotFoundError):  # the run has just ended
+            (group.notice if notice else group.eviction)(vm).touch()
+        give_up = time.monotonic() + job.timings.lost_after
+        while group.eviction(vm).exists() and time.monotonic() < give_up:
+            time.sleep(job.timings.poll)
+
+    def move_watchdog(self, job: Job, delete_after: str) -> None:
+        """The keeper reads the log."""
 
     def delete_group(self, job: Job) -> None:
         _group(job).delete()

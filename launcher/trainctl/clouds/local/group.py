@@ -29,6 +29,14 @@ class Group:
     def secret(self) -> Path:
         return self.folder / "secrets.json"
 
+    def notice(self, vm: str) -> Path:
+        """Asks the keeper to take the VM away after a notice, and is that notice."""
+        return self.folder / f"{vm}.notice"
+
+    def eviction(self, vm: str) -> Path:
+        """Asks it to do so at once."""
+        return self.folder / f"{vm}.evict"
+
     def is_alive(self) -> bool:
         return bool(processes.marked(MARKER, str(self.folder)))
 

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import json
+import math
 import os
 import subprocess
 import sys
@@ -21,6 +22,8 @@ from trainctl.store.run import RunStore
 
 VM_MARKER = "TRAINCTL_VM"
 MAX_CRASHES = 3
+AFTER_GRACE = 5
+"""So that a notice lasts 30 s, as on Azure."""
 PR_SET_CHILD_SUBREAPER = 36
 
 _AGENT = """
@@ -35,6 +38,9 @@ class Vm:
     def __init__(self, job: Job, group: Group, bucket: Bucket, index: int, gpus: list[str]) -> None:
         self.name = f"node-{index}"
         self.crashes = 0
+        self._notice, self._eviction = group.notice(self.name), group.eviction(self.name)
+        self._notice_seconds = job.timings.grace + AFTER_GRACE
+        self._gone_at = math.inf
         self._disk = group.folder / self.name
         self._log = group.folder / f"{self.name}.log"
         self._env = os.environ | {VM_MARKER: str(self._disk), "CUDA_VISIBLE_DEVICES": ",".join(gpus)}
@@ -44,6 +50,7 @@ class Vm:
             "run": job.id,
             "vm": self.name,
             "delete_request": str(group.delete_request),
+            "notice": str(self._notice),
             "secret": str(group.secret),
             "patience": job.timings.boot_patience,
         }
@@ -55,11 +62,22 @@ class Vm:
         with self._log.open("ab") as log:
             return subprocess.Popen(self._command, cwd=self._disk, env=self._env, stdout=log, stderr=log)
 
+    def take_away_if_asked(self) -> None:
+        if self._notice.exists() and self._gone_at == math.inf:
+            self._gone_at = time.monotonic() + self._notice_seconds
+            self.agent.terminate()
+        if self._eviction.exists() or time.monotonic() > self._gone_at:
+            self.agent.kill()
+            self.agent.wait()
+
     def replace(self) -> None:
         """As in a cloud, the replacement has the same name and an empty disk."""
         self.crashes += self.agent.returncode > 0
         processes.kill_marked(VM_MARKER, str(self._disk))
         remove_folder(self._disk)
+        self._gone_at = math.inf
+        for request in (self._notice, self._eviction):
+            request.unlink(missing_ok=True)
         self.agent = self._boot()
 
     def last_words(self) -> str:
@@ -79,7 +97,9 @@ class Watchdog:
             return False
         timings, was_suspicious = self._job.timings, self._suspicious
         self._next_look = time.monotonic() + timings.recheck
-        limit = self._job.deadline + timings.overdue
+        with contextlib.suppress(CloudError):
+            self._run.replay()
+        limit = self._job.deadline + self._run.history.extended + timings.overdue
         with contextlib.suppress(CloudError):
             limit = min(limit, self._run.lease_expires() or limit)
         self._suspicious = time.time() > limit
@@ -91,6 +111,7 @@ def keep(job: Job, run: RunStore, group: Group, gpus: list[str]) -> None:
     watchdog = Watchdog(job, run)
     while group.folder.exists() and not group.delete_request.exists() and not watchdog.strikes():
         for vm in vms:
+            vm.take_away_if_asked()
             if vm.agent.poll() is None or group.delete_request.exists():
                 continue
             if vm.crashes >= MAX_CRASHES:

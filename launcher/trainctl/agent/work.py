@@ -1,0 +1,124 @@
+"""All that a node does besides deciding. Every call returns at once, and the loop reads how things stand."""
+
+import random
+import socket
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from trainctl.agent.checkpoints.folder import CheckpointFolder
+from trainctl.agent.decide import Restore, Task
+from trainctl.agent.execution import Execution
+from trainctl.agent.hosts import Host
+from trainctl.agent.logs import LogShipper
+from trainctl.agent.node import Node
+from trainctl.agent.outputs import OutputSync
+from trainctl.agent.preparation import Preparation
+from trainctl.errors import CloudError
+from trainctl.records.job import Job
+from trainctl.records.log import Propose, Reject, Start, Stop
+from trainctl.records.nodes import Phase
+from trainctl.records.reasons import Reason
+from trainctl.store.checkpoints import Damaged
+from trainctl.store.run import RunStore
+
+PRUNING_PATIENCE = 5
+
+
+class Work:
+    def __init__(
+        self, job: Job, run: RunStore, host: Host, folder: Path, node_id: str, wake: Callable[[], None]
+    ) -> None:
+        logs, metrics = (
+            LogShipper(run, key, node_id, host.vm, folder / "spool", job.timings)
+            for key in (run.keys.logs, run.keys.metrics)
+        )
+        self._node = Node(job, run, host, folder, logs, metrics, wake)
+        self._node.notice_file.unlink(missing_ok=True)
+        self._outputs = OutputSync(self._node, node_id)
+        self._preparation = Preparation(self._node)
+        self._checkpoints = CheckpointFolder(self._node)
+        self._execution: Execution | None = None
+        self._restore_lock = threading.Lock()
+        self._restore_failure: Stop | None = None
+        self._background: threading.Thread | None = None
+        self.restoring: Restore | None = None
+        self.restored: Restore | None = None
+        self.damage: Reject | None = None
+        self.port = _free_port()
+
+    @property
+    def phase(self) -> Phase:
+        """Of the preparation."""
+        return self._preparation.phase
+
+    @property
+    def failure(self) -> Stop | None:
+        return self._preparation.failure or self._restore_failure
+
+    @property
+    def task(self) -> Task | None:
+        return self._execution.task if self._execution else None
+
+    def prepare(self) -> None:
+        self._preparation.start()
+
+    def restore(self, wanted: Restore) -> None:
+        self.restoring, self.restored, self.damage = wanted, None, None
+        threading.Thread(target=self._restore, args=(wanted,), daemon=True).start()
+
+    def launch(self, start: Start, rank: int) -> None:
+        self._execution = Execution(self._node, self._outputs, self._checkpoints, start, rank)
+        self.port = _free_port()
+
+    def offer(self, proposal: Propose) -> None:
+        if self._execution:
+            self._execution.offer(proposal)
+
+    def notice(self) -> None:
+        self._node.notice_file.touch()
+        self.signal(self._node.job.timings.grace, patient=True)
+
+    def signal(self, grace: float, patient: bool = False) -> None:
+        if self._execution:
+            self._execution.signal(grace, patient)
+
+    def in_background(self, function: Callable[[], None]) -> None:
+        self._background = threading.Thread(target=function, daemon=True)
+        self._background.start()
+
+    def abandon(self) -> None:
+        self._preparation.abandon()
+        self.signal(0)
+        self._node.logs.flush(patience=self._node.job.timings.poll)
+        if self._background:
+            self._background.join(PRUNING_PATIENCE)
+
+    def _restore(self, wanted: Restore) -> None:
+        node = self._node
+        with self._restore_lock:
+            try:
+                if wanted == self.restoring:
+                    self._checkpoints.reset(wanted.manifest)
+                    self.restored = wanted if wanted == self.restoring else None
+            except Damaged as error:
+                assert wanted.manifest
+                node.logs.say(f"warning: the newest checkpoint is damaged ({error}), so the one before it is used.")
+                self.damage = Reject(time.time(), wanted.manifest, str(error)) if wanted == self.restoring else None
+            except (OSError, CloudError) as error:
+                message = f"The checkpoint could not be restored on {node.host.vm}: {error}"
+                self._restore_failure = Stop(time.time(), Reason.INPUT_FAILED, message)
+        node.wake()
+
+
+def _free_port() -> int:
+    """Below the range that outgoing connections draw from, so that it stays free."""
+    while True:
+        port = random.randrange(20000, 32000)
+        with socket.socket() as probe:
+            try:
+                probe.bind(("", port))
+            except OSError:
+                continue
+        return port

@@ -1,0 +1,50 @@
+"""Commands that change a live run."""
+
+from typing import Annotated
+
+import typer
+
+from trainctl.cli import options
+from trainctl.cli.options import CloudName, Json, RunName, WorkspacePath
+from trainctl.cli.runs import report, with_node
+from trainctl.cli.terminal import Terminal, print_json, say
+from trainctl.errors import UsageError
+
+
+def preempt(
+    node: Annotated[int, typer.Option(min=0, metavar="N", help="Its rank.")],
+    run: RunName = None,
+    no_notice: Annotated[bool, typer.Option("--no-notice", help="Let it vanish with no warning.")] = False,
+    cloud: CloudName = None,
+    workspace: WorkspacePath = None,
+    as_json: Json = False,
+) -> None:
+    """A drill: take one node away, as the cloud would."""
+    from trainctl.ops.control import preempt
+
+    found = with_node(options.directory(workspace, cloud).find(run), node)
+    vm = preempt(found, node, notice=not no_notice)
+    if as_json:
+        print_json({"id": found.job.id, "node": node, "vm": vm, "notice": not no_notice})
+    else:
+        say(f"Node {node} ({vm}) {'is gone' if no_notice else 'has its notice'}. It will be replaced.")
+
+
+def extend(
+    time: Annotated[str, typer.Option(metavar="DURATION", help="How much to add, such as 6h.")],
+    run: RunName = None,
+    cloud: CloudName = None,
+    workspace: WorkspacePath = None,
+    as_json: Json = False,
+) -> None:
+    """Add to a live run's deadline, the watchdog's included."""
+    from trainctl.ops.control import extend
+    from trainctl.spec.units import duration
+
+    try:
+        seconds = duration(time)
+    except ValueError as error:
+        raise UsageError(f"--time: {error}") from None
+    directory = options.directory(workspace, cloud)
+    extend(found := directory.find(run), seconds, directory.workspace, Terminal())
+    report(found, found.status(), as_json, judge=False)

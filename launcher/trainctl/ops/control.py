@@ -1,0 +1,49 @@
+"""Changing a live run: a preemption drill, and a later deadline."""
+
+import time
+
+from trainctl.errors import UsageError
+from trainctl.home import owner
+from trainctl.ops import teardown
+from trainctl.plan import policy
+from trainctl.progress import Progress
+from trainctl.records.log import Extend
+from trainctl.records.nodes import by_number
+from trainctl.records.status import Status
+from trainctl.spec.workspace import Workspace
+from trainctl.views.runs import Run
+
+
+def _live(run: Run) -> Status:
+    status = run.settled_status()
+    if status.outcome or status.history.stop:
+        raise UsageError(f"{run.job.id} has ended, or is ending. To train on, run 'trainctl resume {run.job.id}'.")
+    return status
+
+
+def preempt(run: Run, rank: int, notice: bool) -> str:
+    """Returns the VM's name."""
+    attempt = _live(run).history.open_attempt
+    if notice and run.cloud.bills and not run.job.spot:
+        raise UsageError("The cloud gives such a notice to spot machines only. Add --no-notice.")
+    vms = [member.vm for member in attempt.start.members] if attempt else sorted(run.cloud.vms(run.job), key=by_number)
+    if rank >= len(vms):
+        raise UsageError(f"Node {rank} is not up. Try again when 'trainctl status' shows it.")
+    run.cloud.preempt(run.job, vms[rank], notice)
+    return vms[rank]
+
+
+def extend(run: Run, seconds: float, workspace: Workspace, progress: Progress) -> None:
+    """The watchdog moves first: if this is interrupted, the agents still stop at the old deadline."""
+    job = run.job
+    with teardown.claim(run).held(lambda: progress.phase("Waiting for another trainctl that is working on this run")):
+        status = _live(run)
+        total = status.deadline + seconds - job.created
+        cost = job.hourly_usd and job.hourly_usd * total / 3600
+        if run.cloud.bills and (violations := policy.of_limits(workspace.policy, total, cost, job.machine)):
+            raise UsageError("\n  ".join(["The workspace's policy refuses this extension:", *violations]))
+        run.cloud.move_watchdog(job, job.delete_after(status.history.extended + seconds))
+        entry = Extend(time.time(), seconds, owner())
+        # A write whose reply was lost comes back as a conflict with itself.
+        run.store.decide(lambda now: None if now.ending or now.extended != status.history.extended else entry)
+        _live(run)

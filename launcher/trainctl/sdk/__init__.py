@@ -1,0 +1,1 @@
+"""What a training script imports. The standard library only, until a Checkpointer is made and needs torch."""

@@ -1,0 +1,38 @@
+"""`trainctl.log`."""
+
+import functools
+import json
+import operator
+import os
+from collections.abc import Mapping
+from typing import SupportsFloat, SupportsIndex
+
+from trainctl.sdk import contract
+
+
+@functools.cache
+def _open(path: str) -> int:
+    return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+
+
+def _number(name: str, value: SupportsFloat) -> float:
+    try:
+        if not isinstance(value, str | bytes):
+            return float(value.item() if hasattr(value, "item") else value)
+    except (TypeError, ValueError, RuntimeError):
+        pass
+    raise TypeError(f"trainctl.log: {name!r} is a {type(value).__name__} and not one number. Log its mean, or a part.")
+
+
+def log(values: Mapping[str, SupportsFloat], step: SupportsIndex | None = None) -> None:
+    """Records numbers, such as `{"loss": loss}`, on rank 0. Outside a run it only checks them.
+
+    With no `step`, each name's points are counted from 0.
+    """
+    if os.environ.get("RANK", "0") != "0":
+        return
+    point = {str(name): _number(name, value) for name, value in values.items()}
+    if step is not None:
+        point["step"] = operator.index(step)
+    if path := os.environ.get(contract.METRICS_FILE):
+        os.write(_open(path), json.dumps(point).encode() + b"\n")  # one write, so lines never interleave

@@ -1,0 +1,60 @@
+"""How the ranks talk about checkpoints: on gloo groups of their own, so never between training's own collectives."""
+
+import time
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+T = TypeVar("T")
+
+SLOW_STEP = 0.25
+"""Seconds. With longer steps, waiting for the others costs less than stopping one step later."""
+
+
+class Ranks:
+    def __init__(self) -> None:
+        together = dist.is_available() and dist.is_initialized()
+        self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if together else (0, 1)
+        self._group: Any = dist.new_group(backend="gloo") if self.size > 1 else None
+        self._flags = torch.zeros(3, dtype=torch.uint8)
+        self._pending: Any = None
+        self._slow = False
+        self._stepped = time.monotonic()
+
+    def agree(self, stop: bool, due: bool) -> tuple[bool, bool]:
+        """Whether any rank has said so. Every rank gets the same answer at the same step, mostly one step late."""
+        if self.size == 1:
+            return stop, due
+        took, self._stepped = time.monotonic() - self._stepped, time.monotonic()
+        if self._pending and any(answer := self._answer()):
+            return answer
+        self._flags = torch.tensor([stop, due, took > SLOW_STEP], dtype=torch.uint8)
+        self._pending = dist.all_reduce(self._flags, dist.ReduceOp.MAX, self._group, async_op=True)
+        return self._answer() if self._slow else (False, False)
+
+    def _answer(self) -> tuple[bool, bool]:
+        self._pending.wait()
+        self._pending = None
+        stop, due, self._slow = map(bool, self._flags.tolist())
+        return stop, due
+
+    def exchange(self, value: T) -> list[T]:
+        """Every rank's value."""
+        if self.size == 1:
+            return [value]
+        found: list[Any] = [None] * self.size
+        dist.all_gather_object(found, value, self._group)
+        return found
+
+    def send(self, value: T, to: int) -> list[T]:
+        """Every rank's value on that rank, and nothing on the others."""
+        if self.size == 1:
+            return [value]
+        found: list[Any] | None = [None] * self.size if self.rank == to else None
+        dist.gather_object(value, found, to, self._group)
+        return found or []
+
+    @property
+    def group(self) -> Any:
+        return self._group

@@ -1,0 +1,173 @@
+"""The objects that are saved, as parts that may each be the same on every rank, differ, or be sharded."""
+
+import copy
+import hashlib
+import pickle
+import random
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+GENERATORS = "/generators"
+_BUFFERS = "/buffers"
+"""Under DDP a model's parameters are the same on every rank, and its buffers are not."""
+
+
+class State:
+    def __init__(self, objects: dict[str, Any]) -> None:
+        modules = [value for value in objects.values() if isinstance(value, nn.Module) and _is_sharded(value)]
+        self._sharded = {name: (value, owner) for name, value in objects.items() if (owner := _owner(value, modules))}
+        self._objects = {name: _unwrapped(value) for name, value in objects.items() if name not in self._sharded}
+
+    @property
+    def is_sharded(self) -> bool:
+        return bool(self._sharded)
+
+    def parts(self) -> dict[str, Any]:
+        parts = {GENERATORS: _generators()}
+        for name, value in self._objects.items():
+            parts[name] = state = value.state_dict()
+            if isinstance(value, nn.Module):
+                buffers = (key for key, _ in value.named_buffers(remove_duplicate=False))
+                parts[name + _BUFFERS] = {key: state.pop(key) for key in buffers if key in state}
+        return parts
+
+    def load(self, parts: dict[str, Any]) -> None:
+        if missing := self._objects.keys() - parts.keys():
+            raise ValueError(f"The checkpoint has no {', '.join(sorted(missing))}. It was saved by another script.")
+        for name, value in self._objects.items():
+            if name + _BUFFERS in parts:
+                parts[name].update(parts[name + _BUFFERS])
+            value.load_state_dict(parts[name])
+        _set_generators(parts[GENERATORS])
+
+    def shards(self) -> dict[str, Any]:
+        from torch.distributed.checkpoint import state_dict
+
+        return {
+            name: state_dict.get_model_state_dict(module)
+            if value is module
+            else state_dict.get_optimizer_state_dict(module, value)
+            for name, (value, module) in self._sharded.items()
+        }
+
+    def load_shards(self, shards: dict[str, Any]) -> None:
+        from torch.distributed.checkpoint import state_dict
+
+        for name, (value, module) in self._sharded.items():
+            if value is module:
+                state_dict.set_model_state_dict(module, shards[name])
+            else:
+                state_dict.set_optimizer_state_dict(module, value, shards[name])
+
+
+def whole(parts: dict[str, Any]) -> dict[str, Any]:
+    """With each model's buffers back beside its parameters, so that people can load it."""
+    joined = {name: copy.copy(part) for name, part in parts.items() if not name.endswith(_BUFFERS)}
+    for name in (name for name in parts if name.endswith(_BUFFERS) and name.removesuffix(_BUFFERS) in joined):
+        joined[name.removesuffix(_BUFFERS)].update(parts[name])
+    return joined
+
+
+def _unwrapped(value: Any) -> Any:
+    while isinstance(value, nn.Module):
+        if isinstance(value, nn.parallel.DistributedDataParallel | nn.DataParallel):
+            value = value.module
+        elif "_orig_mod" in value._modules:  # from torch.compile
+            value = value._orig_mod
+        else:
+            break
+    return value
+
+
+def _is_sharded(module: nn.Module) -> bool:
+    by_fsdp1 = any(type(inner).__name__ == "FullyShardedDataParallel" for inner in module.modules())
+    return by_fsdp1 or any(type(parameter).__name__ == "DTensor" for parameter in module.parameters())
+
+
+def _owner(value: Any, sharded: list[nn.Module]) -> nn.Module | None:
+    """The sharded module that this is, or that this optimizes."""
+    if isinstance(value, torch.optim.Optimizer):
+        first = value.param_groups[0]["params"][0]
+        return next((module for module in sharded if any(first is one for one in module.parameters())), None)
+    return next((module for module in sharded if module is value), None)
+
+
+def _generators() -> dict[str, Any]:
+    found: dict[str, Any] = {"python": random.getstate(), "torch": torch.get_rng_state()}
+    if numpy := sys.modules.get("numpy"):
+        found["numpy"] = numpy.random.get_state()
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        found["cuda"] = torch.cuda.get_rng_state()
+    return found
+
+
+def _set_generators(found: dict[str, Any]) -> None:
+    random.setstate(found["python"])
+    torch.set_rng_state(found["torch"])
+    if "numpy" in found:
+        sys.modules["numpy"].random.set_state(found["numpy"])  # unpickling its array has imported it
+    if "cuda" in found and torch.cuda.is_available():
+        torch.cuda.set_rng_state(found["cuda"])
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict) or type(value) in (list, tuple):
+        for item in value.items() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def fingerprint(part: Any) -> tuple[str, int]:
+    """A digest that is equal where the part is, and its size. Equal parts that seem to differ cost only space."""
+    digest, size, sums = hashlib.sha256(), 0, []
+    for leaf in _leaves(part):
+        if isinstance(leaf, torch.Tensor) and leaf.layout is torch.strided and leaf.is_floating_point():
+            values, kind = leaf.detach().reshape(-1), torch.promote_types(leaf.dtype, torch.float32)
+            sums += [values.sum(dtype=kind), values[::97].sum(dtype=kind)]
+            data, size = repr(leaf.shape).encode(), size + leaf.nbytes
+        else:
+            data = pickle.dumps(leaf.cpu().to_dense().numpy() if isinstance(leaf, torch.Tensor) else leaf)
+            size += len(data)
+        digest.update(data)
+    digest.update(repr([total.item() for total in sums]).encode())
+    return digest.hexdigest(), size
+
+
+class Buffers:
+    """Copies state into memory that is reused from save to save, so that training may go on while it is written."""
+
+    def __init__(self) -> None:
+        self._tensors: dict[tuple[object, ...], torch.Tensor] = {}
+
+    def copy(self, parts: dict[str, Any]) -> dict[str, Any]:
+        earlier, self._tensors = self._tensors, {}
+        tied: dict[tuple[object, ...], torch.Tensor] = {}
+
+        def tensor(path: tuple[object, ...], value: torch.Tensor) -> torch.Tensor:
+            if value.layout is not torch.strided or value.is_quantized:
+                return value.detach().to("cpu", copy=True)
+            if (identity := (value.device, value.data_ptr(), value.shape, value.stride(), value.dtype)) not in tied:
+                buffer = earlier.pop(key := (*path, value.shape, value.dtype), None)
+                if buffer is None:
+                    buffer = torch.empty(value.shape, dtype=value.dtype, device="cpu", pin_memory=value.is_cuda)
+                tied[identity] = self._tensors[key] = buffer.copy_(value.detach())
+            return tied[identity]
+
+        return dict(_copied(parts, (), tensor))
+
+
+def _copied(value: Any, path: tuple[object, ...], tensor: Callable[[tuple[object, ...], torch.Tensor], Any]) -> Any:
+    if isinstance(value, torch.Tensor):
+        return tensor(path, value)
+    if isinstance(value, dict):
+        result = copy.copy(value)  # which keeps a model's `_metadata`
+        result.update({key: _copied(item, (*path, key), tensor) for key, item in value.items()})
+        return result
+    if type(value) in (list, tuple):
+        return type(value)(_copied(item, (*path, index), tensor) for index, item in enumerate(value))
+    return copy.deepcopy(value)

@@ -1,0 +1,90 @@
+"""Seeded schedules of faults. `make simulate` runs 10,000 of them."""
+
+import inspect
+import textwrap
+
+import pytest
+
+from tests.lifecycle.model import Violation
+from tests.lifecycle.world import simulate
+from trainctl.agent import decide
+from trainctl.agent.liveness import Liveness
+from trainctl.agent.loop import Agent
+from trainctl.records import checkpoints
+from trainctl.store.checkpoints import CheckpointStore
+from trainctl.store.run import RunStore
+
+BATCH = 50
+
+SAFEGUARDS = {
+    "1: a node's id is random": (Agent.__init__, "secrets.token_hex(6)", "host.vm"),
+    "2: an entry is created only if absent": (RunStore.append, "self.bucket.create(", "self.bucket.put("),
+    "2: nothing follows the outcome": (decide.decide, "if world.history.outcome:", "if False:"),
+    "2: a node that was given up kills its ranks": (decide._signal, "return Signal(0)", "return None"),
+    "3: the lease is renewed": (Agent.tick, "self._renew_lease()", "pass"),
+    "3: silence is loss": (decide.lost_ranks, "member.node in peers.silent or", ""),
+    "3: a newer node of the VM is loss": (decide.lost_ranks, "or newest.get(member.vm, 0) > member.born", ""),
+    "3: the observer's errors restart the count": (Liveness.was_blind, "seen.since = now", "pass"),
+    "4: a start needs every node": (decide._start, "len(ready) < nodes", "not ready"),
+    "4: and each ready": (
+        decide._start,
+        "if (b.phase, b.ready_for, b.restored) == (Phase.READY, number, manifest)",
+        "",
+    ),
+    "4: done needs the uploads": (decide._own_part, "task and not task.flushed", "task and not task.exited"),
+    "4: done needs a fresh look": (decide._own_part, "me.checked != attempt.number", "False"),
+    "4: done needs an unprompted exit": (decide._mark, "not task.signalled and", ""),
+    "4: losing a done node ends nothing": (decide._conclude_attempt, "if rank not in marks]", "]"),
+    "5: a close waits for every rank": (
+        decide._conclude_attempt,
+        "not all(rank in marks or rank in lost for rank in ranks)",
+        "not marks and not lost",
+    ),
+    "5: a notice spends no retry": (decide._conclude_attempt, "mark.verdict is Verdict.NOTICED", "False"),
+    "5: nor does a loss": (decide._conclude_attempt, "Cause.LOST or lost", "Cause.LOST"),
+    "5: a pause counts as a notice": (decide._mark, "if world.me.paused:", "if False:"),
+    "5: a job that kills its node ends": (decide._conclude_run, "and not saved", "and False"),
+    "6: a checkpoint is valid only before the close": (
+        CheckpointStore.publish,
+        "not run.append(entry)",
+        "not (run.append(entry) or run.append(entry))",
+    ),
+    "6: the last one is published first": (decide._conclude, "attempt and is_last_word and", "False and"),
+    "6: only what is whole is published": (checkpoints.merge, "if offered[name].keys() >= set(needs[name])", ""),
+    "6: folders are reset to the manifest": (decide._start, "b.restored) ==", "manifest) =="),
+    "6: pruning spares later rounds": (checkpoints.garbage, "<= (attempt, round_number)", "!= ()"),
+}
+
+
+def pytest_generate_tests(metafunc):
+    if "first" in metafunc.fixturenames:
+        metafunc.parametrize("first", range(0, metafunc.config.getoption("--schedules"), BATCH))
+
+
+def first_violation(seeds):
+    for seed in seeds:
+        try:
+            simulate(seed)
+        except Violation as violation:
+            return f"seed {seed}: {violation}"
+    return None
+
+
+def test_no_schedule_breaks_a_promise(first):
+    assert first_violation(range(first, first + BATCH)) is None
+
+
+def test_a_seed_always_gives_the_same():
+    assert [simulate(seed).history for seed in range(5)] == [simulate(seed).history for seed in range(5)]
+
+
+@pytest.mark.parametrize("safeguard", SAFEGUARDS)
+def test_without_a_safeguard_some_schedule_does(safeguard, monkeypatch):
+    function, right, wrong = SAFEGUARDS[safeguard]
+    source, names = textwrap.dedent(inspect.getsource(function)), dict(function.__globals__)
+    assert source.count(right) == 1
+    exec(source.replace(right, wrong), names)
+    monkeypatch.setattr(function, "__code__", names[function.__name__].__code__)
+    found = first_violation(range(1500))
+    print(found)
+    assert found, "the simulation does not notice"
