@@ -141,7 +141,9 @@ class Work:
             yield from self._pause(3)
             try:
                 manifest = yield from self._insist(self._store.manifest, wanted.manifest)
-                if wanted.manifest in self._world.corrupted:
+                if (
+                    wanted.manifest in self._world.corrupted and manifest.step != self.folder_step
+                ):  # it has its own copy
                     raise Damaged("a flipped byte")
             except Damaged as error:
                 self.damage = Reject(0, wanted.manifest, str(error)) if self.restoring == wanted else self.damage

@@ -51,7 +51,7 @@ SAFEGUARDS = {
     ),
     "6: the last one is published first": (decide._conclude, "attempt and is_last_word and", "False and"),
     "6: only what is whole is published": (checkpoints.merge, "if offered[name].keys() >= set(needs[name])", ""),
-    "6: folders are reset to the manifest": (decide._start, "b.restored) ==", "manifest) =="),
+    "6: folders are reset to the manifest": (decide._restore, "me.restoring != wanted", "me.restoring is None"),
     "6: pruning spares later rounds": (checkpoints.garbage, "<= (attempt, round_number)", "!= ()"),
 }
 

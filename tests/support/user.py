@@ -19,6 +19,8 @@ QUICK = {
     **dict.fromkeys(["poll", "ship_logs"], "0.2s"),
     **dict.fromkeys(["recheck", "sync_outputs", "failure_grace"], "1s"),
     "heartbeat": "0.5s",
+    "publish": "0.5s",
+    "settle": "1s",
     "lost_after": "15s",
     "grace": "10s",
     "upload_patience": "3s",

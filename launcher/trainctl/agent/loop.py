@@ -61,13 +61,13 @@ class Agent:
         self._host = host
         self._clock = clock
         self._id = secrets.token_hex(6)
-        self._born = self._ticked = clock.time()
+        self._born = self._ticked = self._pulsed = clock.time()
         self._wake = threading.Event()
         self._work = work(self._id, self._wake.set)
         self._watcher = PeerWatcher(job, run, self._id, clock.monotonic)
         self._checkpoints = CheckpointStore(run, job)
         self._noticed = False
-        self._checked = self._marked = self._merged = 0
+        self._checked = self._marked = self._merged = self._excused = 0
         self._beat: Heartbeat | None = None
         self._beaten = self._renewed = self._paused = -math.inf
 
@@ -79,6 +79,7 @@ class Agent:
 
     def run(self) -> None:
         """Returns when the run is over or the node is leaving. The history must have been replayed."""
+        threading.Thread(target=self._keep_pulse, daemon=True).start()
         self.begin()
         while not isinstance(last := self.tick(), Finish | Leave):
             self._wake.wait(self._job.timings.poll)
@@ -93,7 +94,7 @@ class Agent:
             self._work.prepare()
 
     def tick(self) -> Action | None:
-        self._note_pause()
+        self._note_gap()
         try:
             self._run.replay()
             if not self._run.history.outcome:
@@ -102,7 +103,7 @@ class Agent:
                 self._renew_lease()
         except CloudError as error:
             self._was_cut_off(error)
-        self._note_pause()
+        self._note_gap()
         action = decide(self._world())
         if action and not isinstance(action, Finish | Leave):
             try:
@@ -129,13 +130,16 @@ class Agent:
             patiently(self._job.timings.boot_patience)(self._host.delete_group)
 
     def _world(self) -> World:
-        work, watcher = self._work, self._watcher
+        work, watcher, task = self._work, self._watcher, self._work.task
+        self._pulse()
+        if task and task.exited and self._clock.monotonic() - self._paused < 2 * self._job.timings.lost_after:
+            self._excused = task.attempt  # however long its mark may then take
         me = Me(
             node=self._id,
-            task=work.task,
+            task=task,
             setup_failure=work.failure,
             noticed=self._noticed,
-            paused=self._clock.monotonic() - self._paused < 2 * self._job.timings.lost_after,
+            paused=bool(task and task.attempt == self._excused),
             checked=self._checked,
             marked=self._marked,
             merged=self._merged,
@@ -177,14 +181,26 @@ class Agent:
     def _was_cut_off(self, error: CloudError) -> None:
         logger.warning("%s", error)
         self._watcher.was_blind()
-        self._ticked = self._clock.time()  # waiting for the bucket is not a pause
 
-    def _note_pause(self) -> None:
-        now = self._clock.time()  # the monotonic clock stands still while a machine sleeps
+    def _note_gap(self) -> None:
+        """After a slow request or a pause, the others' silence proves nothing."""
+        now = self._clock.time()
         if now - self._ticked > self._job.timings.lost_after / 2:
-            self._paused, self._renewed = self._clock.monotonic(), -math.inf
+            self._renewed = -math.inf
             self._watcher.was_blind()
         self._ticked = now
+
+    def _keep_pulse(self) -> None:
+        """In a thread of its own, so that waiting for the bucket is not taken for a pause, and hides none."""
+        while True:
+            self._clock.sleep(self._job.timings.lost_after / 10)
+            self._pulse()
+
+    def _pulse(self) -> None:
+        now = self._clock.time()  # the monotonic clock stands still while a machine sleeps
+        if now - self._pulsed > self._job.timings.lost_after / 2:
+            self._paused = self._clock.monotonic()
+        self._pulsed = now
 
     def _phase(self, restored: Restore | None) -> Phase:
         work = self._work

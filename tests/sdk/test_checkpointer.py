@@ -1,0 +1,128 @@
+"""The library by itself, as under plain `python train.py` or bare torchrun."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import trainctl
+from tests.support.training import free_port
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = signal.getsignal(signal.SIGTERM)
+    yield
+    signal.signal(signal.SIGTERM, before)
+
+
+def train(steps, every=None, sigterm_at=None):
+    """Returns the steps executed, and the final state."""
+    random.seed(0), np.random.seed(0), torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Dropout(), nn.Linear(4, 4))
+    model[3].weight = model[0].weight
+    optimizer = torch.optim.Adam(model.parameters())
+    scheduler, scaler = torch.optim.lr_scheduler.StepLR(optimizer, 3), torch.amp.GradScaler("cpu", growth_interval=2)
+    checkpoint = trainctl.Checkpointer(every, model=model, optimizer=optimizer, scheduler=scheduler, scaler=scaler)
+    executed = range(checkpoint.restore(), steps)
+    for step in executed:
+        optimizer.zero_grad()
+        scaler.scale(model(torch.randn(8, 4) * random.random() + np.random.rand()).square().mean()).backward()
+        scaler.step(optimizer), scaler.update(), scheduler.step()
+        if step == sigterm_at:
+            os.kill(os.getpid(), signal.SIGTERM)
+        checkpoint.step()
+    checkpoint.save()
+    return executed, ({name: value.tolist() for name, value in model.state_dict().items()}, scaler.get_scale())
+
+
+def saved():
+    return sorted(int(path.name[5:]) for path in Path("checkpoints").iterdir())
+
+
+def test_sigterm_saves_that_step_and_exits_and_the_result_is_the_same(tmp_path, monkeypatch):
+    with pytest.raises(SystemExit, match="143"):
+        train(10, sigterm_at=4)
+    assert saved() == [5]
+    executed, resumed = train(10)
+    assert (
+        torch.load("checkpoints/step-000000010/state.pt", weights_only=False)["state"]["model"].keys()
+        == resumed[0].keys()
+    )
+    monkeypatch.setenv("TRAINCTL_CHECKPOINT_DIR", str(tmp_path / "other"))
+    assert (executed, resumed) == (range(5, 10), train(10)[1])
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[: len(data) // 2], lambda data: data[:300] + bytes([data[300] ^ 1]) + data[301:]]
+)
+def test_three_are_kept_and_a_damaged_one_gives_way_with_a_warning(damage, capsys):
+    _, expected = train(10, every=2)
+    assert saved() == [6, 8, 10]
+    (path := Path("checkpoints/step-000000010/state.pt")).write_bytes(damage(path.read_bytes()))
+    assert train(10, every=2) == (range(8, 10), expected)
+    assert "step-000000010 is damaged" in capsys.readouterr().err
+    assert train(10)[0] == range(10, 10)
+
+
+def test_a_periodic_save_has_the_state_of_its_own_step(monkeypatch):
+    model, real_save, changed = nn.Linear(2, 2), torch.save, threading.Event()
+    monkeypatch.setattr(torch, "save", lambda *arguments: changed.wait() and real_save(*arguments))
+    checkpoint, before = trainctl.Checkpointer(every="0.000001s", model=model), model.weight.tolist()
+    checkpoint.step()
+    nn.init.zeros_(model.weight)
+    changed.set()
+    checkpoint.save()
+    assert (checkpoint.restore(), model.weight.tolist()) == (1, before)
+
+
+def test_mistakes_are_named():
+    with pytest.raises(ValueError, match="Try '5m' or 500"):
+        trainctl.Checkpointer(every="often")
+    with pytest.raises(TypeError, match="StatefulDataLoader"):
+        trainctl.Checkpointer(loader=torch.utils.data.DataLoader([1]))
+    train(1)
+    with pytest.raises(RuntimeError, match="Call restore"):
+        trainctl.Checkpointer().step()
+    with pytest.raises(ValueError, match="has no teacher"):
+        trainctl.Checkpointer(teacher=nn.Linear(1, 1)).restore()
+    with pytest.raises(TypeError, match="'loss' is a Tensor and not one number"):
+        trainctl.log({"loss": torch.ones(2)})
+
+
+def test_a_write_that_fails_is_raised_and_leaves_nothing(monkeypatch):
+    monkeypatch.setattr(torch, "save", lambda *_: os.write(-1, b""))
+    (checkpoint := trainctl.Checkpointer(every=1)).step()
+    with pytest.raises(RuntimeError, match="could not be written"):
+        checkpoint.step()
+    assert saved() == []
+
+
+@pytest.mark.parametrize("kind", ["fsdp", "own"])
+def test_ranks_agree_on_a_step_and_get_their_own_state_back(tmp_path, kind):
+    def torchrun(folder, *arguments):
+        command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={free_port()}"]
+        env = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "TRAINCTL_CHECKPOINT_DIR": folder}
+        result = subprocess.run(
+            [*command, Path(__file__).with_name("ranks.py"), kind, *arguments], env=env, capture_output=True, text=True
+        )
+        return sorted(json.loads(path.read_text()) for path in tmp_path.glob(f"{folder}-*.json")), result
+
+    found, result = torchrun("checkpoints", "interrupted")
+    assert (found, result.returncode) == ([], 1), result.stderr
+    periodic, last = saved()
+    assert (periodic, last in (6, 7)) == (4, True), "the ranks stop at the signal's step, or at the next"
+    (resumed, result), (expected, _) = torchrun("checkpoints"), torchrun("undisturbed")
+    assert [first for _, first, _ in resumed] == [last, last], result.stderr
+    assert [state for _, _, state in resumed] == [state for _, _, state in expected]
+    assert resumed[0][2] != resumed[1][2]

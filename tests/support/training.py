@@ -1,0 +1,72 @@
+"""The example of stacks/spot, with a brake and a record of every step that it executes."""
+
+import io
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+from tests.support.user import REPOSITORY, write_files
+
+_BRAKED = """
+import os, pathlib, time
+import train, trainctl
+
+outside, log = pathlib.Path(os.environ["OUTSIDE"]), trainctl.log
+
+def braked(values, step):
+    if os.environ["RANK"] == "0":
+        with (outside / "executed").open("a") as executed:
+            executed.write(f"{step}\\n")
+    log(values, step)
+    brake, pause = (outside / "brake").read_text().split()
+    if step >= int(brake):
+        time.sleep(float(pause))
+
+trainctl.log = braked
+train.main()
+"""
+
+
+class Training:
+    def __init__(self, user, outside, steps, every, **fields):
+        self._user, self._outside = user, outside
+        self._arguments = ["--steps", str(steps), "--every", str(every)]
+        shutil.copy(REPOSITORY / "stacks/spot/train.py", user.folder)
+        write_files(user.folder, {"braked.py": _BRAKED})
+        env = {"OUTSIDE": str(outside), "OMP_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
+        user.spec(
+            f"torchrun braked.py {' '.join(self._arguments)}", nodes=2, resources={"spot": True}, env=env, **fields
+        )
+        (outside / "executed").touch()
+
+    def brake(self, step, pause=0.5):
+        """From this step on, training crawls."""
+        (self._outside / "brake.new").write_text(f"{step} {pause}")
+        (self._outside / "brake.new").replace(self._outside / "brake")
+
+    def executed(self):
+        return list(map(int, (self._outside / "executed").read_text().split()))
+
+    def undisturbed(self):
+        """The weights that bare torchrun gives."""
+        (folder := self._outside / "bare").mkdir()
+        torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={free_port()}"]
+        env = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+        script = Path(self._user.folder, "train.py")
+        subprocess.run([*torchrun, script, *self._arguments], cwd=folder, env=env, check=True, capture_output=True)
+        return weights((folder / "model.pt").read_bytes())
+
+
+def weights(data):
+    """As bytes, so that equal means bit-identical."""
+    return {name: tensor.numpy().tobytes() for name, tensor in torch.load(io.BytesIO(data)).items()}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
