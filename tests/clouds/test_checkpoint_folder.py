@@ -65,7 +65,8 @@ def test_a_script_that_is_killed_halfway_through_last_pt_gets_the_earlier_one_ba
 
 def test_what_a_script_saves_on_sigterm_is_kept_and_its_exit_0_is_no_success(user):
     user.spec(
-        f"{IN_FOLDER}; cat last 2>/dev/null && exit; trap 'echo at the notice > last; exit 0' TERM; echo ready; sleep 1000 & wait"
+        f"{IN_FOLDER}; cat last 2>/dev/null && exit; "
+        "trap 'echo at the notice > last; exit 0' TERM; echo ready; sleep 1000 & wait"
     )
     user.up("--detach")
     until(lambda: user.logs())
@@ -186,7 +187,10 @@ def test_a_frozen_node_is_noticed_and_the_connection_error_before_that_spends_no
 
 
 def test_a_time_limit_gives_a_notice_and_resume_needs_none_of_the_files(user):
-    script = f"{IN_FOLDER}; cat last && echo $NOTE && exit; trap 'echo at the limit > last' TERM; echo ready; sleep 1000 & wait"
+    script = f"""
+        {IN_FOLDER}; cat last && echo $NOTE && exit
+        trap 'echo at the limit > last' TERM; echo ready; sleep 1000 & wait
+    """
     user.spec("sh -e train.sh 2>/dev/null", {"train.sh": script}, limits={"time": "5s"}, env={"NOTE": "007"})
     first = user.up(code=1)
     assert (first["reason"], "trainctl resume" in first["message"]) == ("time_limit", True)
@@ -216,7 +220,8 @@ def test_metrics_come_from_any_language_and_a_restart_replaces_its_steps(user):
     script = """
         log() { echo "$1" >> $TRAINCTL_METRICS_FILE; }
         if [ $TRAINCTL_ATTEMPT = 1 ]; then
-          for step in 1 2 3; do log "{\\"step\\": $step, \\"loss\\": 10}"; done; log '{"count": 1}'; log 'not JSON'; exit 1
+          for step in 1 2 3; do log "{\\"step\\": $step, \\"loss\\": 10}"; done
+          log '{"count": 1}'; log 'not JSON'; exit 1
         fi
         python -c 'import trainctl; trainctl.log({"loss": float("nan")}, step=2); trainctl.log({"count": 2})'
         printf '{"step": 7, "last": 0.5}' >> $TRAINCTL_METRICS_FILE

@@ -208,3 +208,22 @@ def test_the_state_holds_no_secret_and_is_out_of_the_nodes_reach(user, cloud):
     for permission, bucket in (("storage.objects.get", name), ("compute.instanceGroupManagers.create", None)):
         with pytest.raises(Exception, match=re.escape(permission)):
             cloud.iam.require(node, permission, bucket)
+
+
+@on_gcp
+def test_a_cost_limit_ends_the_run(user, cloud):
+    user.spec("sleep 1000", limits={"cost": 0.0002})  # 15 s of the smallest machine
+    status = user.up(code=1)
+    assert (status["reason"], status["cost_usd"] >= 0.0002, cloud.of_runs()) == ("cost_limit", True, [])
+
+
+@on_gcp
+def test_a_node_that_is_never_replaced_ends_the_run_at_capacity_wait(user, cloud):
+    user.workspace({"lost_after": "4s"})
+    user.spec("echo ready; sleep 1000", nodes=2, resources={"spot": True}, limits={"capacity_wait": "12s"})
+    user.up("--detach")
+    until(lambda: user.logs().count("ready") == 2)
+    cloud.compute.zone_errors["us-central1-a"] = STOCK_OUT
+    user.run("preempt", "--node", 1)
+    until(lambda: not cloud.billing())
+    assert user.json("status")["reason"] == "no_capacity"

@@ -197,7 +197,10 @@ def test_shards_on_nodes_that_share_no_disk_come_together_after_a_preemption(use
 def test_a_survivor_saves_what_is_too_slow_for_the_notice(user, tmp_path):
     user.workspace({"grace": "2s"})
     training = Training(user, tmp_path, steps=200, every=1000)
-    slow = "import time, torch\nsave = torch.save\ntorch.save = lambda state, path: (time.sleep(9 * (path.name == 'state.pt')), save(state, path))\n"
+    slow = (
+        "import time, torch\nsave = torch.save\n"
+        "torch.save = lambda state, path: (time.sleep(9 * (path.name == 'state.pt')), save(state, path))\n"
+    )
     (user.folder / "braked.py").write_text(slow + (user.folder / "braked.py").read_text())
     training.brake(20, 0.3)
     user.up("--detach")

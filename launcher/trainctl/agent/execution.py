@@ -1,5 +1,6 @@
 """This node's part of one attempt: run the command, end what it leaves behind, upload."""
 
+import contextlib
 import threading
 import time
 from dataclasses import replace
@@ -58,15 +59,18 @@ class Execution:
     def signal(self, grace: float, patient: bool) -> None:
         if self._running is None:
             return
-        (command, offers), node = self._running, self._node
-        give_up = time.monotonic() + node.job.timings.upload_patience
-
-        def is_saving() -> bool:
-            return patient and time.monotonic() < give_up and any(node.checkpoint_dir.glob(f"{contract.SAVING}*"))
-
+        command, offers = self._running
         if grace and not command.signalled:
             offers.signalling()
-        command.signal(grace, is_saving)
+        command.signal(grace, self._is_saving if patient else lambda: False)
+
+    def _is_saving(self) -> bool:
+        """Whether the library is getting on with a checkpoint. It may instead be waiting for a peer that has gone."""
+        folders = list(self._node.checkpoint_dir.glob(f"{contract.SAVING}*"))
+        with contextlib.suppress(OSError):
+            paths = (path for folder in folders for path in (folder, *folder.rglob("*")))
+            return any(time.time() - path.stat().st_mtime < self._node.job.timings.lost_after for path in paths)
+        return True  # it has just been renamed
 
     def offer(self, proposal: Propose) -> None:
         self._offering = proposal.round

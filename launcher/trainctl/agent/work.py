@@ -1,5 +1,6 @@
 """All that a node does besides deciding. Every call returns at once, and the loop reads how things stand."""
 
+import contextlib
 import random
 import socket
 import threading
@@ -77,7 +78,8 @@ class Work:
             self._execution.offer(proposal)
 
     def notice(self) -> None:
-        self._node.notice_file.touch()
+        with contextlib.suppress(OSError):  # a full disk must not keep the ranks from hearing
+            self._node.notice_file.touch()
         self.signal(self._node.job.timings.grace, patient=True)
 
     def signal(self, grace: float, patient: bool = False) -> None:

@@ -5,7 +5,6 @@ rank-N.pt     what differs on rank N, where that is too large to send to one ran
 shards/       what is sharded, as torch.distributed.checkpoint writes it
 """
 
-import contextlib
 import os
 import shutil
 import sys
@@ -32,8 +31,7 @@ class Saver:
         self._directory = directory
         self._state = State(objects)
         self._keep = keep
-        self._shared_buffers, self._own_buffers = Buffers(), Buffers()
-        self._stager: Any = None
+        self._shared_buffers, self._own_buffers, self._shard_buffers = Buffers(), Buffers(), Buffers()
         self._thread: threading.Thread | None = None
         self._error: BaseException | None = None
 
@@ -59,7 +57,9 @@ class Saver:
         if ranks.rank == writer:
             state = whole(parts if last else self._shared_buffers.copy(parts))
             files[_SHARED] = {"format": folder.FORMAT, "step": step, "state": state, "ranks": of_ranks}
-        shards = self._staged_shards(last) if self._state.is_sharded else None
+        shards = self._state.shards() if self._state.is_sharded else None
+        if shards and not last:
+            shards = self._shard_buffers.copy(shards)
         if files or together:
             self._start(lambda: self._write(step, files, shards, together))
         if last:
@@ -81,17 +81,6 @@ class Saver:
             self.wait()
         except RuntimeError as error:
             print(f"trainctl: {error}. To be sure of the last one, end with checkpoint.save().", file=sys.stderr)
-
-    def _staged_shards(self, last: bool) -> dict[str, Any]:
-        from torch.distributed.checkpoint.staging import BlockingAsyncStager
-
-        shards = self._state.shards()
-        if last:
-            return shards
-        with contextlib.suppress(Exception):  # there is no stager yet, or the state has changed its shape
-            return dict(self._stager.stage(shards))
-        self._stager = BlockingAsyncStager(cache_staged_state_dict=True)
-        return dict(self._stager.stage(shards))
 
     def _start(self, write: Callable[[], None]) -> None:
         def run() -> None:

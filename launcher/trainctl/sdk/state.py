@@ -149,6 +149,11 @@ class Buffers:
         tied: dict[tuple[object, ...], torch.Tensor] = {}
 
         def tensor(path: tuple[object, ...], value: torch.Tensor) -> torch.Tensor:
+            if type(value).__name__ == "DTensor":  # its public constructors would move it back to the GPU
+                shard: Any = value
+                return type(shard)(tensor(path, shard.to_local()), shard._spec, requires_grad=False)  # type: ignore[no-any-return]
+            if type(value).__name__ == "ShardedTensor":
+                return value.cpu()
             if value.layout is not torch.strided or value.is_quantized:
                 return value.detach().to("cpu", copy=True)
             if (identity := (value.device, value.data_ptr(), value.shape, value.stride(), value.dtype)) not in tied:

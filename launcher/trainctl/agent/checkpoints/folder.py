@@ -23,7 +23,8 @@ class CheckpointFolder:
         """Raises Damaged if that checkpoint is."""
         first, self._is_new = self._is_new, False
         if manifest or not first:  # else it holds only what `setup` has put there
-            patiently(self._node.job.timings.upload_patience)(self._reset, manifest)
+            timings = self._node.job.timings
+            patiently(max(timings.upload_patience, timings.lease))(self._reset, manifest)
 
     def _reset(self, manifest: str | None) -> None:
         top, wanted = self._node.checkpoint_dir, {file.path: file for file in self.store.manifest(manifest).files}

@@ -1,0 +1,31 @@
+"""A run that format 1 stored: two nodes, one preemption, a checkpoint of the library's. Never rewrite it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import trainctl
+
+
+@pytest.fixture
+def stored(cli, tmp_path):
+    shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "home/bucket")
+    return cli("ls", "--all", "--json").json()[0]["id"]
+
+
+def test_its_status_logs_metrics_and_outputs_open(cli, stored):
+    status = cli("status", stored, "--json").json()
+    assert (status["state"], status["preemptions"], status["history"][0]["steps_lost"]) == ("succeeded", 1, 0)
+    assert "[node-1] trains" in cli("logs", stored).out
+    assert cli("metrics", stored, "--json").json()[-1] == {"name": "loss", "step": 59, "value": 59}
+    cli("download", stored, "-o", "out")
+    assert Path("out/result.txt").read_text() == "60.0"
+
+
+def test_its_checkpoint_loads(cli, stored, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    cli("download", stored, "--checkpoint", "-o", "checkpoints")
+    model = torch.nn.Linear(1, 1, bias=False)
+    assert trainctl.Checkpointer(model=model).restore() == model.weight.item() == 60
