@@ -39,7 +39,6 @@ def main() -> None:
 
     pixels, labels = load_digits(return_X_y=True)
     data = TensorDataset(torch.tensor(pixels[rank::ranks] / 16, dtype=torch.float32), torch.tensor(labels[rank::ranks]))
-    # With no generator of its own, a loader would draw from the global one when it resumes.
     loader = StatefulDataLoader(
         data, batch_size=32, shuffle=True, drop_last=True, generator=torch.Generator().manual_seed(rank)
     )

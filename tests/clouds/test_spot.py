@@ -199,7 +199,7 @@ def test_a_survivor_saves_what_is_too_slow_for_the_notice(user, tmp_path):
     training = Training(user, tmp_path, steps=200, every=1000)
     slow = (
         "import time, torch\nsave = torch.save\n"
-        "torch.save = lambda state, path: (time.sleep(9 * (path.name == 'state.pt')), save(state, path))\n"
+        "torch.save = lambda what, to, **how: (time.sleep(9 * ('state.pt' in str(to))), save(what, to, **how))\n"
     )
     (user.folder / "braked.py").write_text(slow + (user.folder / "braked.py").read_text())
     training.brake(20, 0.3)
@@ -210,3 +210,12 @@ def test_a_survivor_saves_what_is_too_slow_for_the_notice(user, tmp_path):
     training.brake(200)
     user.run("wait")
     assert training.executed() == list(range(200))
+
+
+@on_azure
+def test_a_rehearsal_resumes_in_a_cloud_which_then_copies_within_its_bucket(user, cloud):
+    user.spec("cd $TRAINCTL_CHECKPOINT_DIR; echo $TRAINCTL_CLOUD >> seen; cat seen", cloud="local")
+    user.up()
+    user.run("resume", "--cloud", "azure", "--yes")
+    user.run("resume", "--yes")
+    assert user.logs() == ["local", "azure", "azure"]

@@ -1,5 +1,6 @@
 """The library by itself, as under plain `python train.py` or bare torchrun."""
 
+import itertools
 import json
 import os
 import random
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 import trainctl
 from tests.support.training import free_port
@@ -126,3 +128,22 @@ def test_ranks_agree_on_a_step_and_get_their_own_state_back(tmp_path, kind):
     assert [first for _, first, _ in resumed] == [last, last], result.stderr
     assert [state for _, _, state in resumed] == [state for _, _, state in expected]
     assert resumed[0][2] != resumed[1][2]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("own_generator", [True, False])
+@pytest.mark.parametrize("stop", [1, 3, 5])
+def test_a_stateful_loader_goes_on_as_if_nothing_had_happened_in_later_epochs_too(stop, own_generator):
+    def batches(folder, steps):
+        torch.manual_seed(0)
+        generator = torch.Generator().manual_seed(1) if own_generator else None
+        loader = StatefulDataLoader(range(12), batch_size=4, shuffle=True, generator=generator)
+        checkpoint, seen = trainctl.Checkpointer(None, directory=folder, loader=loader), []
+        endless = (batch for _ in itertools.count() for batch in loader)
+        for _ in range(checkpoint.restore(), steps):
+            seen.append((next(endless).tolist(), torch.rand(1).item()))
+            checkpoint.step()
+        checkpoint.save()
+        return seen
+
+    assert batches("a", stop) + batches("a", 12) == batches("b", 12)

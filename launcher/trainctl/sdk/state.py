@@ -14,6 +14,7 @@ from torch import nn
 GENERATORS = "/generators"
 _BUFFERS = "/buffers"
 """Under DDP a model's parameters are the same on every rank, and its buffers are not."""
+_SHUFFLING = "/shuffling"
 
 
 class State:
@@ -33,6 +34,8 @@ class State:
             if isinstance(value, nn.Module):
                 buffers = (key for key, _ in value.named_buffers(remove_duplicate=False))
                 parts[name + _BUFFERS] = {key: state.pop(key) for key in buffers if key in state}
+            elif _is_stateful_loader(value) and value.generator:
+                parts[name + _SHUFFLING] = value.generator.get_state()
         return parts
 
     def load(self, parts: dict[str, Any]) -> None:
@@ -42,6 +45,8 @@ class State:
             if name + _BUFFERS in parts:
                 parts[name].update(parts[name + _BUFFERS])
             value.load_state_dict(parts[name])
+            if _is_stateful_loader(value):
+                _resume_without_a_draw(value, parts.get(name + _SHUFFLING))
         _set_generators(parts[GENERATORS])
 
     def shards(self) -> dict[str, Any]:
@@ -94,6 +99,28 @@ def _owner(value: Any, sharded: list[nn.Module]) -> nn.Module | None:
         first = value.param_groups[0]["params"][0]
         return next((module for module in sharded if any(first is one for one in module.parameters())), None)
     return next((module for module in sharded if module is value), None)
+
+
+def _is_stateful_loader(value: Any) -> bool:
+    return isinstance(value, torch.utils.data.DataLoader) and hasattr(value, "_get_iterator")
+
+
+def _resume_without_a_draw(loader: Any, shuffling: torch.Tensor | None) -> None:
+    """torchdata's loader draws a seed as it rebuilds its iterator, which would change dropout or every later epoch.
+
+    That happens only when the script begins to iterate, so the generators are put right just after it.
+    """
+
+    def once() -> Any:
+        del loader._get_iterator
+        before = torch.get_rng_state()
+        iterator = loader._get_iterator()
+        torch.set_rng_state(before)
+        if shuffling is not None and loader.generator:
+            loader.generator.set_state(shuffling)
+        return iterator
+
+    loader._get_iterator = once
 
 
 def _generators() -> dict[str, Any]:
