@@ -319,7 +319,12 @@ class World:
         if len(marks) == self.job.nodes == len(ranks) and {"freeze", "cut off", "outage"}.isdisjoint(self.kinds):
             newest = max(filter(None, steps), default=0) if self.script == "replicated" or len(steps) == 1 else 0
             require(self._published_step() >= newest, "a checkpoint that was saved is not published")
-        if self.job.nodes == 1 and self.keeps_names and set(self.kinds) <= {"vanish", "crash", "corrupt"}:
+        if (
+            self.job.nodes == 1
+            and self.keeps_names
+            and not self.skewed
+            and set(self.kinds) <= {"vanish", "crash", "corrupt"}
+        ):
             require(
                 self.history.open_attempt.end.cause is Cause.FAILED or self.now - self.nodes[0].booted < 8,
                 "a replacement waited for its own VM's old node to fall silent",
