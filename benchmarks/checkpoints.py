@@ -20,6 +20,8 @@ T = TypeVar("T")
 HERE, TOOLS = Path(__file__).parent, Path(sys.executable).parent
 GIB = 2**30
 REPEATS = 3
+REST = 15
+"""Seconds before each timed write. A VM may write five times faster into memory that was freed a moment ago."""
 ENV = os.environ | {"PATH": f"{TOOLS}:{os.environ['PATH']}", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 
 
@@ -95,15 +97,18 @@ def stall(folder: Path) -> tuple[float, float]:
 
 
 def notice(folder: Path) -> tuple[float, float]:
-    data, began = os.urandom(2**24), time.monotonic()
-    with (folder / "raw").open("wb") as file:
-        for _ in range(GIB // len(data)):
-            file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    raw = time.monotonic() - began
-    (folder / "raw").unlink()
+    data = os.urandom(2**24)
     with launched(folder, "train", str(GIB)) as run:
+        time.sleep(REST)
+        began = time.monotonic()
+        with (folder / "raw").open("wb") as file:
+            for _ in range(GIB // len(data)):
+                file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        raw = time.monotonic() - began
+        (folder / "raw").unlink()
+        time.sleep(REST)
         agent, began = until(run.agent), time.time()
         agent.terminate()
         return until(lambda: run.entries("checkpoint"))[0]["written"] - began, raw
