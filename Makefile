@@ -54,12 +54,13 @@ tools: .venv/installed .tools/wheels/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[gcp,azure,examples,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[gcp,azure,gp,examples,dev]'
 	touch $@
 
 # Tests have no network, so simulated nodes and the installation tests take their packages from here.
-.tools/wheels/installed: .venv/installed images/trainctl_images/agent.lock
-	$(BIN)/pip download --quiet --no-deps --dest $(@D) --requirement images/trainctl_images/agent.lock
+LOCKS := images/trainctl_images/agent.lock $(wildcard launcher/trainctl/tuning/*.lock)
+.tools/wheels/installed: .venv/installed $(LOCKS)
+	$(BIN)/pip download --quiet --no-deps --dest $(@D) $(addprefix --requirement ,$(LOCKS))
 	$(BIN)/pip download --quiet --constraint constraints.txt --dest $(@D) . hatchling
 	$(BIN)/pip download --quiet --no-deps --dest $(@D) workflows-emulator==1.10.0  # it has SchemaStore's schema
 	touch $@

@@ -4,6 +4,8 @@ The data is scikit-learn's copy of "Optical Recognition of Handwritten Digits" b
 (UCI Machine Learning Repository): 1,797 images of 8 x 8 pixels.
 """
 
+import functools
+
 import torch
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
@@ -11,6 +13,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 
+@functools.cache
 def load_data() -> tuple[TensorDataset, TensorDataset]:
     """The training set, and a fifth of the images held out."""
     pixels, labels = load_digits(return_X_y=True)

@@ -40,11 +40,16 @@ class Fleet:
         """VMs that are in no group, by id."""
         self.zone_errors = {}
         """For a zone, the code and message with which every group's VM fails there."""
+        self.name_errors = {}
+        """The same, for a part of a VM's name."""
         self.not_offered = set()
         """Pairs of a zone and a machine type or accelerator."""
         self.quotas = {}
         """The limits that are not ample."""
         self.lock = threading.RLock()
+
+    def shortage(self, zone, name):
+        return self.zone_errors.get(zone) or next((e for part, e in self.name_errors.items() if part in name), None)
 
     @property
     def vms(self):

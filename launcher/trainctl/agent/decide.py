@@ -308,11 +308,7 @@ def _conclude_run(world: World) -> Outcome | None:
     if history.stop:
         return history.stop.outcome(world.now)
     if causes.count(Cause.FAILED) > world.job.retries:
-        close = history.attempts[-1].close
-        assert close
-        first = close.failures[0]
-        message = f"The command exited with code {first.exit_code} on node {first.rank}."
-        return Outcome(world.now, Reason.COMMAND_FAILED, message, close.failures)
+        return out_of_retries(history, world.now)
     saved = any(attempt.saved for attempt in history.attempts[-MAX_LOSSES_IN_A_ROW:])
     if causes[-MAX_LOSSES_IN_A_ROW:] == [Cause.LOST] * MAX_LOSSES_IN_A_ROW and not saved:
         message = (
@@ -321,6 +317,14 @@ def _conclude_run(world: World) -> Outcome | None:
         )
         return Outcome(world.now, Reason.LOST, message)
     return None
+
+
+def out_of_retries(history: History, now: float) -> Outcome:
+    close = history.attempts[-1].close
+    assert close
+    first = close.failures[0]
+    message = f"The command exited with code {first.exit_code} on node {first.rank}."
+    return Outcome(now, Reason.COMMAND_FAILED, message, close.failures)
 
 
 def _start(world: World) -> Start | None:

@@ -96,8 +96,8 @@ class Execution:
         error = self._outputs.finish(attempt)
         for text in filter(None, [unsaved, error and f"not every output was saved. {error}"]):
             node.logs.say(text, attempt)
-        for shipper in (node.metrics, node.logs):
-            shipper.flush(patience=0 if error else node.job.timings.lost_after)
+        node.metrics.flush(patience=0 if error else node.job.timings.upload_patience)  # they are a trial's result
+        node.logs.flush(patience=0 if error else node.job.timings.lost_after)
         self._task = replace(self._task, flushed=True, upload_error=error or unsaved)
         node.wake()
 

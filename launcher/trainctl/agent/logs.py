@@ -34,6 +34,7 @@ class LogShipper:
         self._ship_lock = threading.Lock()
         self._unsent: LogChunk | None = None
         self._chunks_sent = 0
+        self._closed = threading.Event()
         threading.Thread(target=self._ship_every, args=(timings.ship_logs,), daemon=True).start()
 
     def write(self, lines: list[str], attempt: int = 0) -> None:
@@ -54,9 +55,12 @@ class LogShipper:
         except CloudError as error:
             logger.warning("%s", error)
 
+    def close(self, patience: float) -> None:
+        self._closed.set()
+        self.flush(patience)
+
     def _ship_every(self, seconds: float) -> None:
-        while True:
-            time.sleep(seconds)
+        while not self._closed.wait(seconds):
             self.flush(patience=0)
 
     def _ship(self) -> None:

@@ -51,6 +51,17 @@ class Clock(Protocol):
     def sleep(self, seconds: float, /) -> None: ...
 
 
+def wind_up(job: Job, run: RunStore, host: Host, clock: Clock = time) -> None:
+    """An expired lease and the deletion each end the billing, so no step may keep the next from being tried."""
+    for step in [host.delete_secrets] * bool(job.secrets) + [lambda: run.put_lease(clock.time())]:
+        try:
+            patiently(job.timings.heartbeat)(step)
+        except CloudError as error:
+            logger.warning("%s", error)
+    if job.self_delete:
+        patiently(job.timings.boot_patience)(host.delete_group)
+
+
 class Agent:
     def __init__(
         self, job: Job, run: RunStore, host: Host, work: Callable[[str, Callable[[], None]], Work], clock: Clock = time
@@ -79,12 +90,20 @@ class Agent:
 
     def run(self) -> None:
         """Returns when the run is over or the node is leaving. The history must have been replayed."""
-        threading.Thread(target=self._keep_pulse, daemon=True).start()
         self.begin()
-        while not isinstance(last := self.tick(), Finish | Leave):
-            self._wake.wait(self._job.timings.poll)
-            self._wake.clear()
-        self.end(last)
+        self.end(self.attend())
+
+    def attend(self, meanwhile: Callable[[], None] = lambda: None) -> Finish | Leave:
+        over, self._pulsed = threading.Event(), self._clock.time()
+        threading.Thread(target=self._keep_pulse, args=(over,), daemon=True).start()
+        try:
+            while not isinstance(last := self.tick(), Finish | Leave):
+                meanwhile()
+                self._wake.wait(self._job.timings.poll)
+                self._wake.clear()
+            return last
+        finally:
+            over.set()
 
     def begin(self) -> None:
         with contextlib.suppress(CloudError):  # systemd starts an agent again on a VM that is still being taken away
@@ -114,20 +133,9 @@ class Agent:
         return action
 
     def end(self, last: Finish | Leave) -> None:
-        """An expired lease and the deletion each end the billing, so no step may keep the next from being tried."""
         self._work.abandon()
-        if isinstance(last, Leave):
-            return
-        steps = [self._host.delete_secrets] * bool(self._job.secrets) + [
-            lambda: self._run.put_lease(self._clock.time())
-        ]
-        for step in steps:
-            try:
-                patiently(self._job.timings.heartbeat)(step)
-            except CloudError as error:
-                logger.warning("%s", error)
-        if self._job.self_delete:
-            patiently(self._job.timings.boot_patience)(self._host.delete_group)
+        if isinstance(last, Finish):
+            wind_up(self._job, self._run, self._host, self._clock)
 
     def _world(self) -> World:
         work, watcher, task = self._work, self._watcher, self._work.task
@@ -190,10 +198,9 @@ class Agent:
             self._watcher.was_blind()
         self._ticked = now
 
-    def _keep_pulse(self) -> None:
+    def _keep_pulse(self, over: threading.Event) -> None:
         """In a thread of its own, so that waiting for the bucket is not taken for a pause, and hides none."""
-        while True:
-            self._clock.sleep(self._job.timings.lost_after / 10)
+        while not over.wait(self._job.timings.lost_after / 10):
             self._pulse()
 
     def _pulse(self) -> None:

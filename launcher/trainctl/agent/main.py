@@ -1,6 +1,5 @@
 """Starts an agent. A VM's bootstrap and the local keeper both call `connect(...).run()`."""
 
-import functools
 import logging
 import os
 import signal
@@ -15,8 +14,11 @@ from trainctl.agent.hosts.azure import AzureHost
 from trainctl.agent.hosts.gcp import GcpHost
 from trainctl.agent.hosts.local import LocalHost
 from trainctl.agent.loop import Agent
+from trainctl.agent.node import NOTICE, Node
+from trainctl.agent.sweep.lane import Lane
 from trainctl.agent.work import Work
 from trainctl.errors import StorageError
+from trainctl.records import keys
 from trainctl.records.job import Job
 from trainctl.store.patience import patiently
 from trainctl.store.run import RunStore
@@ -24,15 +26,20 @@ from trainctl.store.run import RunStore
 HOSTS: dict[str, Callable[[dict[str, Any], Path], Host]] = {"local": LocalHost, "gcp": GcpHost, "azure": AzureHost}
 
 
-def connect(config: dict[str, Any], folder: Path) -> Agent:
+def connect(config: dict[str, Any], folder: Path) -> Agent | Lane:
     """Whatever this raises is a boot failure. `folder` is the node's own, and survives a restart."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     threading.excepthook = _crash
     retrying = patiently(config["patience"])
     host = retrying(HOSTS[config["cloud"]], config, folder)
-    run = RunStore(host.bucket, config["run"])
+    run = RunStore(host.bucket, keys.launch_of(config["run"]))
     job = retrying(_read_run, run)
-    agent = Agent(job, run, host, functools.partial(Work, job, run, host, folder))
+    (folder / NOTICE).unlink(missing_ok=True)
+    agent: Agent | Lane
+    if job.sweep:
+        agent = Lane(job, run, [lane.id for lane in job.lanes].index(config["run"]), host, folder)
+    else:
+        agent = Agent(job, run, host, lambda node_id, wake: Work(Node.open(job, run, host, folder, node_id, wake)))
     # The handler may interrupt code that holds a lock, so the work is left to a thread.
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=agent.notice, daemon=True).start())
     return agent

@@ -13,9 +13,12 @@ from trainctl.records.job import Job
 from trainctl.sdk import contract
 from trainctl.store.run import RunStore
 
+NOTICE = "notice"
+
 
 @dataclass(frozen=True)
 class Node:
+    id: str
     job: Job
     run: RunStore
     host: Host
@@ -26,6 +29,14 @@ class Node:
     """Tells the loop that there is something new to decide on."""
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     """Filled in at every start of the agent, and never written to disk."""
+
+    @classmethod
+    def open(cls, job: Job, run: RunStore, host: Host, folder: Path, node_id: str, wake: Callable[[], None]) -> "Node":
+        logs, metrics = (
+            LogShipper(run, key, node_id, host.vm, folder / "spool", job.timings)
+            for key in (run.keys.logs, run.keys.metrics)
+        )
+        return cls(node_id, job, run, host, folder, logs, metrics, wake)
 
     @property
     def workdir(self) -> Path:
@@ -41,7 +52,7 @@ class Node:
 
     @property
     def notice_file(self) -> Path:
-        return self.folder / "notice"
+        return self.folder / NOTICE
 
     def start(self, argv: list[str], attempt: int = 0, variables: dict[str, str] | None = None) -> Command:
         """Starts a command in the workdir, with what it prints going to the log."""

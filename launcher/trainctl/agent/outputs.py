@@ -19,16 +19,16 @@ Signature = tuple[int, int, int]
 
 
 class OutputSync:
-    def __init__(self, node: Node, node_id: str) -> None:
+    def __init__(self, node: Node) -> None:
         self._node = node
-        self._folder = f"{node.run.keys.outputs}/{node_id}"
+        self._folder = f"{node.run.keys.outputs}/{node.id}"
         self._uploaded: dict[str, Signature] = {}
         self._lock = threading.Lock()
 
     def keep_syncing(self, until: threading.Event) -> None:
         while not until.wait(self._node.job.timings.sync_outputs):
             with contextlib.suppress(OSError, StorageError):  # the last sync reports what still fails
-                self._sync()
+                self._sync(unless=until)
 
     def finish(self, attempt: int) -> str | None:
         """Syncs for the last time in an attempt, and returns the error if any file was not saved."""
@@ -44,9 +44,11 @@ class OutputSync:
             return f"Cannot read {error.filename}: {error.strerror}."
         return None
 
-    def _sync(self) -> list[str]:
+    def _sync(self, unless: threading.Event | None = None) -> list[str]:
         """Saves all that it can before it raises. Returns the names of what is not a file."""
         with self._lock:
+            if unless and unless.is_set():  # the folders may be the next trial's by now
+                return []
             errors: list[Exception] = []
             found = dict(self._walk(errors))
             files = {name: path for name, path in found.items() if os.path.isfile(path)}

@@ -3,6 +3,7 @@
 import shutil
 import threading
 import time
+from collections.abc import Sequence
 
 from trainctl.agent import launchers
 from trainctl.agent.command import Command
@@ -20,8 +21,9 @@ MAX_TRIES = 5
 
 
 class Preparation:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, more_boot_steps: Sequence[tuple[str, list[str]]] = ()) -> None:
         self._node = node
+        self._more_boot_steps = more_boot_steps
         self._commands: list[Command] = []
         self.phase = Phase.STAGING
         self.failure: Stop | None = None
@@ -72,7 +74,8 @@ class Preparation:
         self._stage()
         self.phase = Phase.SETUP
         node.wake()
-        steps = [(name, argv, Reason.BOOT_FAILED) for name, argv in node.host.boot_steps(node.job)]
+        booting = [*node.host.boot_steps(node.job), *self._more_boot_steps]
+        steps = [(name, argv, Reason.BOOT_FAILED) for name, argv in booting]
         if node.job.setup:
             (script := node.folder / "setup.sh").write_bytes(node.job.setup.encode() + b"\n")
             steps.append(("Setup", launchers.shell(script), Reason.SETUP_FAILED))

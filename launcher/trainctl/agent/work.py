@@ -6,39 +6,27 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from trainctl.agent.checkpoints.folder import CheckpointFolder
 from trainctl.agent.decide import Restore, Task
 from trainctl.agent.execution import Execution
-from trainctl.agent.hosts import Host
-from trainctl.agent.logs import LogShipper
 from trainctl.agent.node import Node
 from trainctl.agent.outputs import OutputSync
 from trainctl.agent.preparation import Preparation
 from trainctl.errors import CloudError
-from trainctl.records.job import Job
 from trainctl.records.log import Propose, Reject, Start, Stop
 from trainctl.records.nodes import Phase
 from trainctl.records.reasons import Reason
 from trainctl.store.checkpoints import Damaged
-from trainctl.store.run import RunStore
 
 PRUNING_PATIENCE = 5
 
 
 class Work:
-    def __init__(
-        self, job: Job, run: RunStore, host: Host, folder: Path, node_id: str, wake: Callable[[], None]
-    ) -> None:
-        logs, metrics = (
-            LogShipper(run, key, node_id, host.vm, folder / "spool", job.timings)
-            for key in (run.keys.logs, run.keys.metrics)
-        )
-        self._node = Node(job, run, host, folder, logs, metrics, wake)
-        self._node.notice_file.unlink(missing_ok=True)
-        self._outputs = OutputSync(self._node, node_id)
-        self._preparation = Preparation(self._node)
+    def __init__(self, node: Node, preparation: Preparation | None = None) -> None:
+        self._node = node
+        self._outputs = OutputSync(node)
+        self._preparation = preparation or Preparation(node)
         self._checkpoints = CheckpointFolder(self._node)
         self._execution: Execution | None = None
         self._restore_lock = threading.Lock()
@@ -97,12 +85,15 @@ class Work:
         if self._background:
             self._background.join(PRUNING_PATIENCE)
 
+    def _reset(self, manifest: str | None) -> None:
+        self._checkpoints.reset(manifest)
+
     def _restore(self, wanted: Restore) -> None:
         node = self._node
         with self._restore_lock:
             try:
                 if wanted == self.restoring:
-                    self._checkpoints.reset(wanted.manifest)
+                    self._reset(wanted.manifest)
                     self.restored = wanted if wanted == self.restoring else None
             except Damaged as error:
                 assert wanted.manifest

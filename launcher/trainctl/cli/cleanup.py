@@ -21,7 +21,7 @@ def destroy(
 ) -> None:
     """Stop a run and remove what it made. Its results stay."""
     from trainctl.ops.destroy import destroy
-    from trainctl.views.runs import summary
+    from trainctl.views.summary import summary
 
     found = destroy(options.directory(workspace, cloud), run, purge, confirmation(yes))
     if as_json:

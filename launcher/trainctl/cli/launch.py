@@ -40,7 +40,9 @@ def up(
     from trainctl.ops.resume import has_checkpoint
 
     loaded = options.load(spec, cloud, sets, workspace)
-    source = None if resume_from is None else options.directory(workspace, None).find(resume_from)
+    if resume_from is not None and loaded.spec.sweep:
+        raise UsageError("--resume-from is for one run. To continue a sweep, use 'trainctl resume'.")
+    source = None if resume_from is None else options.directory(workspace, None).find_results(resume_from)
     if source and not has_checkpoint(source):
         raise no_checkpoint(source)
     _see_out(_launch(_from_files(loaded), yes, expect_plan, source), detach, as_json)
@@ -55,18 +57,19 @@ def resume(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Launch a new run from an ended run's spec, code and last checkpoint."""
+    """Launch a new run from an ended run's spec, code and last checkpoint. A sweep runs its remaining trials."""
     from trainctl.ops.resume import has_checkpoint, prepare_again
 
     source = options.directory(workspace, None).find(run)
+    inherits = bool(source.job.sweep) or has_checkpoint(source)
 
     def prepare(archive: IO[bytes]) -> "Prepared":
         prepared = prepare_again(source, options.overrides(cloud, sets), workspace, Terminal(), archive)
-        if not has_checkpoint(source):
+        if not inherits:
             Terminal().warn(f"{source.job.id} has no checkpoint, so the job starts from the beginning.")
         return prepared
 
-    _see_out(_launch(prepare, yes, None, source if has_checkpoint(source) else None), detach, as_json)
+    _see_out(_launch(prepare, yes, None, source if inherits else None), detach, as_json)
 
 
 def run(
@@ -139,12 +142,12 @@ def _launch(
 
 def _see_out(run: "Run", detach: bool, as_json: bool) -> None:
     from trainctl.cli import render
+    from trainctl.cli.watch import watch
     from trainctl.ops import teardown
-    from trainctl.views.follow import follow
 
     terminal, name = Terminal(), run.job.id
     try:
-        status = run.status() if detach else follow(run, terminal, lambda line: render.print_line(line, as_json))
+        status = run.status() if detach else watch(run, lambda line: render.print_line(line, as_json))
     except KeyboardInterrupt:
         say(
             f"\nDetached. The run goes on: 'trainctl logs -f {name}' follows it, 'trainctl destroy {name}' stops it.",

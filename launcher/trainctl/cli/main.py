@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import trainctl
-from trainctl.cli import account, cleanup, control, images, launch, runs, specs, workspace
+from trainctl.cli import account, cleanup, control, images, launch, runs, specs, sweeps, workspace
 from trainctl.cli.terminal import say
 from trainctl.errors import TrainctlError
 
@@ -26,6 +26,7 @@ for command in (
     runs.wait,
     runs.logs,
     runs.metrics,
+    sweeps.trials,
     runs.download,
     control.preempt,
     control.extend,

@@ -5,13 +5,15 @@ from datetime import datetime
 
 import typer
 
+from trainctl.cli import scoreboard
 from trainctl.cli.terminal import inert, log_text, say, table
 from trainctl.records.log import Cause
 from trainctl.records.status import Status
 from trainctl.spec.units import format_bytes, format_duration
-from trainctl.views.follow import Line
+from trainctl.views.lines import Line
 from trainctl.views.runs import Run
 from trainctl.views.story import Chapter, story, warnings
+from trainctl.views.sweeps import SweepStatus
 
 _NODE_COLOURS = ("cyan", "magenta", "green", "blue")
 _STATE_COLOURS = {"succeeded": "green", "failed": "red", "cancelled": "yellow"}
@@ -34,7 +36,8 @@ def count(number: int, noun: str) -> str:
 
 
 def print_line(line: Line, err: bool = False) -> None:
-    colour = None if line.node is None else _NODE_COLOURS[line.node % len(_NODE_COLOURS)]
+    source = line.node if line.trial is None else line.trial
+    colour = None if source is None else _NODE_COLOURS[source % len(_NODE_COLOURS)]
     typer.echo(f"{typer.style(f'[{inert(line.label)}]', fg=colour)} {log_text(line.text)}", err=err)
 
 
@@ -49,13 +52,13 @@ def print_status(run: Run, status: Status) -> None:
             say(f"\nLast lines of {node} (exit code {failure.exit_code}):")
             typer.echo("\n".join(f"  | {log_text(line)}" for line in failure.last_lines or ["(it printed nothing)"]))
         say("")
-    nodes = f"{job.nodes}" if outcome else f"{status.nodes_up} of {job.nodes} up"
+    nodes = f"{job.vms}" if outcome else f"{status.nodes_up} of {job.vms} up"
     limit = "" if outcome else f", until {clock(status.deadline)} at most"
     rows = [
         ("name", f"{job.name}, by {job.owner}"),
         ("nodes", f"{nodes}, on {run.cloud.label}" + f", {job.machine}" * run.cloud.bills),
         ("time", f"{elapsed(status.seconds)} from {clock(job.created)}{limit}"),
-        ("attempts", f"{len(status.history.attempts)}, with {count(status.preemptions, 'preemption')}"),
+        ("attempts", f"{status.attempts}, with {count(status.preemptions, 'preemption')}"),
         ("cost", dollars(status.cost_usd) + " (estimated)" * bool(status.cost_usd)),
         ("results", run.outputs_url),
     ]
@@ -64,6 +67,8 @@ def print_status(run: Run, status: Status) -> None:
         rows.append(("checkpoint", f"{step}{format_bytes(newest.bytes)}, from {clock(newest.at)}"))
     if job.resumed_from:
         rows.append(("resumes", job.resumed_from))
+    if isinstance(status, SweepStatus):
+        rows.append(("trials", scoreboard.tally(status)))
     say(table(rows, "  "))
     chapters = story(run.store, status)
     if len(chapters) > 1 or any(chapter.ended_by not in (None, Cause.FAILED) for chapter in chapters):
@@ -71,6 +76,9 @@ def print_status(run: Run, status: Status) -> None:
         say(f"\n{table([heads, *(_chapter_row(chapter, status) for chapter in chapters)], '  ')}\n")
     for warning in warnings(status):
         say(f"warning: {warning}", fg="yellow")
+    if isinstance(status, SweepStatus):
+        scoreboard.print_best(status)
+        return
     verb = f"download {shlex.quote(job.id)} -o results" if outcome else f"logs -f {shlex.quote(job.id)}"
     say(f"{'Fetch the results' if outcome else 'Follow it'} with: trainctl {verb}")
 
@@ -91,6 +99,6 @@ def runs_table(found: list[tuple[Run, Status]], owners: bool) -> str:
         name = job.name if len(job.name) <= 30 else job.name[:27] + "..."
         reason = status.outcome.reason if status.outcome else ""
         times = [clock(job.created), elapsed(status.seconds)]
-        nodes = f"{status.nodes_up}/{job.nodes}"
+        nodes = f"{status.nodes_up}/{job.vms}"
         rows.append([job.id, name, job.owner, job.cloud, status.state, reason, nodes, *times, dollars(status.cost_usd)])
     return table([row if owners else row[:2] + row[3:] for row in rows])

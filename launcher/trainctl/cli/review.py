@@ -38,6 +38,10 @@ def _summary(preview: Preview) -> list[tuple[str, str]]:
     machine, wanted, (seconds, reason) = plan.machine, plan.spec.resources, plan.limit
     gpus = f"{machine.gpus.number} x {machine.gpus.type.upper()}" if machine.gpus else "no GPU"
     rows = [("nodes", f"{wanted.nodes} on {machine.type}, each with {gpus} and {plan.processes} process(es)")]
+    if sweep := plan.sweep:
+        left, goal = count(sweep.trials - plan.finished, "trial"), "maximize" if sweep.maximize else "minimize"
+        how = f"{sweep.sampler} sampler" + f", {sweep.pruner} pruner" * bool(sweep.pruner)
+        rows.append(("sweep", f"{left} to {goal} {sweep.metric}, {sweep.lanes} at a time, each on such nodes; {how}"))
     if recipe := plan.recipe:
         kind = ("spot" if wanted.spot else "on demand") + ", placed close together" * machine.compact
         how = f"baked as {recipe.digest}" if plan.spec.boot_image.bake else "prepared at each first boot"

@@ -22,7 +22,7 @@ def report(run: "Run", status: "Status", as_json: bool, judge: bool) -> None:
     """With `judge`, exits 1 if the run has ended without success."""
     from trainctl.cli import render
     from trainctl.records.reasons import State
-    from trainctl.views.runs import summary
+    from trainctl.views.summary import summary
 
     if as_json:
         print_json(summary(run, status))
@@ -40,7 +40,7 @@ def ls(
 ) -> None:
     """List your runs, the newest first."""
     from trainctl.cli import render
-    from trainctl.views.runs import summary
+    from trainctl.views.summary import summary
 
     directory = options.directory(workspace, cloud)
     found = directory.statuses(everyone)
@@ -64,10 +64,10 @@ def status(
 
 def wait(run: RunName = None, cloud: CloudName = None, workspace: WorkspacePath = None, as_json: Json = False) -> None:
     """Wait for a run to end. Exits 0 only if it succeeded."""
-    from trainctl.views.follow import follow
+    from trainctl.cli.watch import watch
 
     found = options.directory(workspace, cloud).find(run)
-    report(found, follow(found, Terminal(), on_line=None), as_json, judge=True)
+    report(found, watch(found, on_line=None), as_json, judge=True)
 
 
 def logs(
@@ -80,15 +80,16 @@ def logs(
 ) -> None:
     """Print what the nodes printed."""
     from trainctl.cli import render
-    from trainctl.views.follow import Line, Lines, follow
+    from trainctl.cli.watch import watch
+    from trainctl.views.lines import Line, lines_of
 
     found = with_node(options.directory(workspace, cloud).find(run), node)
     collected: list[Line] = []
     on_line = collected.append if as_json else render.print_line
     if keep_following:
-        follow(found, Terminal(), on_line, node)
+        watch(found, on_line, node, scores=False)
     else:
-        for line in Lines(found, node).new():
+        for line in lines_of(found, node).new():
             on_line(line)
     if as_json:
         print_json([dataclasses.asdict(line) for line in collected])
@@ -100,7 +101,7 @@ def metrics(
     """List the points that the job has logged."""
     from trainctl.views.metrics import metrics
 
-    found = metrics(options.directory(workspace, cloud).find(run))
+    found = metrics(options.directory(workspace, cloud).find_results(run))
     if found.unreadable:
         Terminal().warn(f"""{found.unreadable} line(s) were left out. Write each like {{"step": 1, "loss": 0.5}}.""")
     if as_json:  # JSON has no NaN and no infinity, so those are text
@@ -129,7 +130,7 @@ def download(
 
     if checkpoint and node is not None:
         raise UsageError("A checkpoint is every node's files together. Remove --node.")
-    found = with_node(options.directory(workspace, cloud).find(run), node)
+    found = with_node(options.directory(workspace, cloud).find_results(run), node)
     done = download_checkpoint(found, into, Terminal()) if checkpoint else download(found, into, node, Terminal())
     if as_json:
         print_json(dataclasses.asdict(done))
@@ -138,6 +139,6 @@ def download(
 
 
 def with_node(run: "Run", node: int | None) -> "Run":
-    if node is not None and node >= run.job.nodes:
-        raise UsageError(f"--node: {run.job.id} has no node {node}. Give one from 0 to {run.job.nodes - 1}.")
+    if node is not None and node >= run.job.vms:
+        raise UsageError(f"--node: {run.job.id} has no node {node}. Give one from 0 to {run.job.vms - 1}.")
     return run

@@ -47,7 +47,10 @@ class Check:
 
 
 class Cloud(Protocol):
-    """One account on one cloud. Making one contacts nothing."""
+    """One account on one cloud. Making one contacts nothing.
+
+    `blueprint`, `create` and `remove` take a whole sweep. All other methods take one of its lanes.
+    """
 
     name: str
     account: dict[str, str]

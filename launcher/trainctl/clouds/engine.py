@@ -48,12 +48,15 @@ class Engine:
     known_outputs: KnownOutputs
     progress: Progress
 
-    def up(self, name: str, program: Callable[[], object]) -> None:
+    def up(self, name: str, program: Callable[[], object], persevere: bool = False) -> None:
+        """With `persevere`, a failure holds back only what depends on it."""
         with self._workspace() as workspace:
             stack = automation.Stack.create_or_select(name, workspace)
             if self._repair(stack):
                 stack.refresh()
-            stack.up(program=_returning_nothing(program), on_output=self._report, color="never")
+            stack.up(
+                program=_returning_nothing(program), on_output=self._report, color="never", continue_on_error=persevere
+            )
 
     def preview(self, name: str, program: Callable[[], object], exists: bool) -> list[Change]:
         """Changes nothing. A stack that does not exist is made in a temporary folder."""

@@ -280,16 +280,25 @@ class RemoteCloud(Cloud, ABC):
 
     def create(self, plan: Plan, job: Job, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> None:
         assert job.image
-        progress.phase(f"Creating {job.nodes} x {job.machine} in {zone}")
+        progress.phase(f"Creating {job.vms} x {job.machine} in {zone}")
         progress.note(_disk_line(plan, job.image))
         with self.engine(progress) as engine:
-            engine.up(run_stack(job.id), self.stacks(live=True).run(plan, job, zone))
+            engine.up(run_stack(job.id), self.stacks(live=True).run(plan, job, zone), persevere=job.width > 1)
         progress.phase("Waiting for the VMs")
         give_up = time.monotonic() + job.capacity_wait
-        while not cancelled() and not self._is_allocated(job, zone):
-            if time.monotonic() > give_up:
-                raise LaunchFailed(Reason.NO_CAPACITY, f"{zone} gave too few VMs within limits.capacity_wait.")
-            time.sleep(job.timings.poll)
+
+        def wait_for(lane: Job) -> LaunchFailed | None:
+            try:
+                while not cancelled() and not self._is_allocated(lane, zone):
+                    if time.monotonic() > give_up:
+                        return LaunchFailed(Reason.NO_CAPACITY, f"{zone} gave too few VMs within limits.capacity_wait.")
+                    time.sleep(job.timings.poll)
+            except LaunchFailed as failure:
+                return failure
+            return None
+
+        if failures := list(filter(None, map(wait_for, job.lanes))):
+            raise failures[0]
 
     def remove(self, job: Job, progress: Progress) -> None:
         self.destroy_stack(run_stack(job.id), progress)
@@ -369,6 +378,11 @@ def remote(cloud: Cloud, what: str) -> RemoteCloud:
 
 def missing_extra(name: str) -> CloudError:
     return CloudError(f"This needs trainctl's extra '{name}'. In trainctl's checkout, run: pip install '.[{name}]'")
+
+
+def components(job: Job) -> dict[str, Job]:
+    """The lanes, by the names of their components in the stack."""
+    return {f"lane{index}": lane for index, lane in enumerate(job.lanes)} if job.sweep else {"run": job}
 
 
 def node_cloud_init(plan: Plan, job: Job, bucket: str, group: str, secret: str, identity: str | None = None) -> str:

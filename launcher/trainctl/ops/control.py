@@ -12,6 +12,7 @@ from trainctl.records.nodes import by_number
 from trainctl.records.status import Status
 from trainctl.spec.workspace import Workspace
 from trainctl.views.runs import Run
+from trainctl.views.sweeps import TrialRun
 
 
 def _live(run: Run) -> Status:
@@ -21,20 +22,28 @@ def _live(run: Run) -> Status:
     return status
 
 
-def preempt(run: Run, rank: int, notice: bool) -> str:
+def preempt(run: Run, node: int, notice: bool) -> str:
     """Returns the VM's name."""
-    attempt = _live(run).history.open_attempt
+    _live(run)
+    part, rank = run.node(node)
+    attempt, groups = part.store.replay().open_attempt, [lane.job for lane in part.lanes]
     if notice and run.cloud.bills and not run.job.spot:
         raise UsageError("The cloud gives such a notice to spot machines only. Add --no-notice.")
-    vms = [member.vm for member in attempt.start.members] if attempt else sorted(run.cloud.vms(run.job), key=by_number)
-    if rank >= len(vms):
-        raise UsageError(f"Node {rank} is not up. Try again when 'trainctl status' shows it.")
-    run.cloud.preempt(run.job, vms[rank], notice)
+    if attempt:
+        vms = [member.vm for member in attempt.start.members]
+    else:
+        vms = sorted((vm for group in groups for vm in run.cloud.vms(group)), key=by_number)
+    if rank >= len(vms) or not groups:
+        raise UsageError(f"Node {node} is not up. Try again when 'trainctl status' shows it.")
+    run.cloud.preempt(groups[0], vms[rank], notice)
     return vms[rank]
 
 
 def extend(run: Run, seconds: float, workspace: Workspace, progress: Progress) -> None:
     """The watchdog moves first: if this is interrupted, the agents still stop at the old deadline."""
+    if isinstance(run, TrialRun):
+        progress.note(f"A trial's deadline is its sweep's, so {run.sweep.job.id} is extended.")
+        run = run.sweep
     job = run.job
     with teardown.claim(run).held(lambda: progress.phase("Waiting for another trainctl that is working on this run")):
         status = _live(run)
@@ -42,7 +51,8 @@ def extend(run: Run, seconds: float, workspace: Workspace, progress: Progress) -
         cost = job.hourly_usd and job.hourly_usd * total / 3600
         if run.cloud.bills and (violations := policy.of_limits(workspace.policy, total, cost, job.machine)):
             raise UsageError("\n  ".join(["The workspace's policy refuses this extension:", *violations]))
-        run.cloud.move_watchdog(job, job.delete_after(status.history.extended + seconds))
+        for lane in (lane for lane in run.lanes if not lane.store.replay().outcome):
+            run.cloud.move_watchdog(lane.job, job.delete_after(status.history.extended + seconds))
         entry = Extend(time.time(), seconds, owner())
         # A write whose reply was lost comes back as a conflict with itself.
         run.store.decide(lambda now: None if now.ending or now.extended != status.history.extended else entry)

@@ -12,7 +12,8 @@ from trainctl.store.bucket import in_parallel
 from trainctl.store.claim import Busy
 from trainctl.views import launches
 from trainctl.views.directory import Directory, NeverRecorded
-from trainctl.views.runs import Run, open_run
+from trainctl.views.runs import Run
+from trainctl.views.sweeps import open_run
 
 
 def destroy(directory: Directory, text: str | None, purge: bool, confirm: Callable[[str], None]) -> Run | None:
@@ -98,7 +99,7 @@ def _collect(run: Run, directory: Directory, dry_run: bool) -> str | None:
     if run.job.exported:  # it may be in the middle of being applied
         return None
     try:
-        if not run.cloud.has_group(run.job) and teardown.remove_if_abandoned(run, directory.progress, dry_run):
+        if not run.has_group() and teardown.remove_if_abandoned(run, directory.progress, dry_run):
             return "it has no nodes and no launcher"
     except Busy:
         pass

@@ -30,10 +30,7 @@ def download(run: Run, into: Path, rank: int | None, progress: Progress) -> Down
             "You get the lowest rank's; --node N gives another's."
         )
     if not found.files:
-        cleanup = run.store.cleanup()
-        why = (
-            "They were purged." if cleanup and cleanup.purged else "A job keeps what it writes to $TRAINCTL_OUTPUT_DIR."
-        )
+        why = "They were purged." if run.is_purged() else "A job keeps what it writes to $TRAINCTL_OUTPUT_DIR."
         progress.warn(f"{run.job.id} has no outputs. {why}")
     total = sum(item.size for item in found.files.values())
     try:
@@ -70,7 +67,7 @@ def fetch_checkpoint(run: Run, into: Path, progress: Progress) -> Manifest:
                     Path(scratch, file.path).replace(into / file.path)
             return manifest
         except Damaged as error:
-            if (cleanup := run.store.cleanup()) and cleanup.purged:
+            if run.is_purged():
                 raise UsageError(f"{run.job.id} was purged, so its checkpoints are gone.") from None
             progress.warn(f"A checkpoint is damaged ({error}), so the one before it is used.")
         except OSError as error:

@@ -48,6 +48,10 @@ def export(
     prepared: Prepared, archive: IO[bytes], to: str, into: Path, baked: bool, existing_workspace: bool
 ) -> Project:
     plan, cloud = prepared.plan, remote(prepared.cloud, "An export")
+    if plan.sweep:
+        raise UsageError(
+            "An export starts one run, and this spec is a sweep. Review it with 'preview', and launch it with 'up'."
+        )
     _check_folder(into)
     launch = Launch(run_id(plan.name, _SUFFIX), owner(), _NOW, (), cloud.self_delete, cloud.timings)
     job = dataclasses.replace(bind(plan, launch), exported=True)

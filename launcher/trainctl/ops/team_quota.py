@@ -9,7 +9,8 @@ from trainctl.plan.build import Plan
 from trainctl.store.bucket import in_parallel
 from trainctl.store.claim import Claim
 from trainctl.store.run import run_ids
-from trainctl.views.runs import Run, open_run
+from trainctl.views.runs import Run
+from trainctl.views.sweeps import open_run
 
 
 def _holder(cloud: Cloud, run_id: str) -> Run | None:
@@ -26,8 +27,8 @@ def room_for(plan: Plan, cloud: Cloud) -> Iterator[None]:
         return
     with Claim(cloud.state_bucket, "gpus", cloud.timings).held(lambda: None):
         jobs = [run.job for run in in_parallel(lambda name: _holder(cloud, name), run_ids(cloud.bucket)) if run]
-        if (held := sum(job.gpus * job.nodes for job in jobs)) + plan.gpus > most:
-            holders = "".join(f"\n  {job.id} ({job.owner}): {job.gpus * job.nodes}" for job in jobs)
+        if (held := sum(job.gpus * job.vms for job in jobs)) + plan.gpus > most:
+            holders = "".join(f"\n  {job.id} ({job.owner}): {job.gpus * job.vms}" for job in jobs)
             raise UsageError(
                 f"policy.max_gpus: the run needs {plan.gpus} GPUs, and the team holds {held} of its {most}. "
                 f"Launch when one of these has ended:{holders}"

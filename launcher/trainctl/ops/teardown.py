@@ -8,8 +8,10 @@ from trainctl.records import keys
 from trainctl.records.job import Cleanup
 from trainctl.records.log import Entry, History, Outcome, Stop
 from trainctl.records.reasons import Reason
+from trainctl.store.bucket import in_parallel
 from trainctl.store.claim import Claim
 from trainctl.views.runs import Run
+from trainctl.views.sweeps import SweepRun, TrialRun
 
 
 def claim(run: Run) -> Claim:
@@ -27,24 +29,30 @@ def destroy(run: Run, progress: Progress, why: str) -> None:
     if not run.store.decide(stop).outcome:
         _await_agents(run, progress)
         run.store.decide(lambda history: history.stop and history.stop.outcome(time.time()))
-    if run.cloud.has_group(run.job):  # first, since the claim may have to be waited for
+    if isinstance(run, TrialRun):  # its nodes go on to the next trial
+        return
+    if run.has_group():  # first, since the claim may have to be waited for
         progress.phase("Deleting the nodes")
-        run.cloud.delete_group(run.job)
+        delete_groups(run)
     with claim(run).held(lambda: progress.phase("Waiting for another trainctl that is working on this run")):
         remove_claimed(run, progress)
+
+
+def delete_groups(run: Run) -> None:
+    in_parallel(run.cloud.delete_group, run.job.lanes, workers=32)
 
 
 def _await_agents(run: Run, progress: Progress) -> None:
     """They write the outcome once the ranks have stopped and the outputs are uploaded."""
     timings = run.job.timings
-    if not run.store.history.open_attempt:
+    if not run.status().is_training:
         return
     progress.phase("Stopping the job, which may save first")
     give_up = time.monotonic() + timings.grace + timings.stop_patience
     beats: list[str] = []
     changed = time.monotonic()
-    while not run.store.replay().outcome and run.cloud.has_group(run.job):
-        if beats != (beats := [item.version for item in run.store.heartbeats()]):
+    while not run.store.replay().outcome and run.has_group():
+        if beats != (beats := run.signs_of_life()):
             changed = time.monotonic()
         if time.monotonic() > min(give_up, changed + timings.lost_after):
             progress.warn("The nodes did not finish in time. Outputs that they had not uploaded are lost.")
@@ -55,11 +63,17 @@ def _await_agents(run: Run, progress: Progress) -> None:
 def remove_claimed(run: Run, progress: Progress) -> None:
     """For a run that has its outcome. The caller holds its claim."""
     now = time.time()
-    if (run.store.lease_expires() or 0) > now:  # should this be interrupted, the watchdog takes over
-        run.store.put_lease(now)
-    run.cloud.delete_group(run.job)
+
+    def expire(lane: Run) -> None:
+        if (lane.store.lease_expires() or 0) > now:
+            lane.store.put_lease(now)
+
+    in_parallel(expire, run.lanes)  # should this be interrupted, the watchdog takes over
+    delete_groups(run)
     if run.job.secrets:
-        run.cloud.delete_secrets(run.job)
+        in_parallel(run.cloud.delete_secrets, run.job.lanes)
+    if isinstance(run, SweepRun) and (ending := run.store.replay().outcome):
+        run.journal.last_words(ending, record=True)
     if not run.job.exported:
         run.cloud.remove(run.job, progress)
     if not run.store.cleanup():
@@ -69,10 +83,10 @@ def remove_claimed(run: Run, progress: Progress) -> None:
 def remove_if_abandoned(run: Run, progress: Progress, dry_run: bool) -> bool:
     """For a run with no outcome and no group. Raises Busy if its launcher is still at work."""
     with claim(run).held(waiting=None):
-        if run.cloud.has_group(run.job):
+        if run.has_group():
             return False
         if not dry_run:
-            had_nodes = bool(run.store.heartbeats())
+            had_nodes = bool(run.signs_of_life())
             message = (
                 "Its nodes were deleted by someone else." if had_nodes else "Its launcher died before any node ran."
             )
@@ -83,13 +97,9 @@ def remove_if_abandoned(run: Run, progress: Progress, dry_run: bool) -> bool:
 
 def purge(run: Run, others: Callable[[], list[Run]]) -> None:
     """Deletes a removed run's results, and its code unless another run has the same."""
-    run.store.purge()
-    kept = [other.job for other in others() if other.job.id != run.job.id and not _is_purged(other)]
+    for part in [run, *run.lanes] if isinstance(run, SweepRun) else [run]:
+        part.store.purge()
+    kept = [other.job for other in others() if other.job.id != run.job.id and not other.is_purged()]
     if all(job.code != run.job.code for job in kept):
         run.store.bucket.delete(keys.code(run.job.code))
     run.store.put_cleanup(Cleanup(time.time(), purged=True))
-
-
-def _is_purged(run: Run) -> bool:
-    cleanup = run.store.cleanup()
-    return bool(cleanup and cleanup.purged)

@@ -19,15 +19,17 @@ from trainctl.progress import Progress
 from trainctl.records import keys
 from trainctl.records.log import Outcome
 from trainctl.records.reasons import Reason
+from trainctl.store.bucket import in_parallel
 from trainctl.store.run import RunStore
 from trainctl.views import launches
 from trainctl.views.runs import Run
+from trainctl.views.sweeps import SweepRun
 
 
 def launch(prepared: Prepared, archive: IO[bytes], secret_values: str, source: Run | None, progress: Progress) -> Run:
     """Returns when the run needs its launcher no more: its VMs are allocated, or it has ended and is removed.
 
-    It begins with the checkpoint of `source`.
+    It begins with the checkpoint of `source`, or with its trials.
     """
     plan, cloud = prepared.plan, prepared.cloud
     new_id = run_id(plan.name, "".join(secrets.choice(SUFFIX_ALPHABET) for _ in range(SUFFIX_LENGTH)))
@@ -48,7 +50,7 @@ def launch(prepared: Prepared, archive: IO[bytes], secret_values: str, source: R
             job = bind(
                 plan, Launch(new_id, owner(), time.time(), zones, cloud.self_delete, cloud.timings, image, origin)
             )
-            run = Run(cloud, RunStore(cloud.bucket, job.id), job)
+            run = (SweepRun if job.sweep else Run)(cloud, RunStore(cloud.bucket, job.id), job)
             claimed.enter_context(teardown.claim(run).held(lambda: None))
             with team_quota.room_for(plan, cloud):
                 run.store.put_job(job)
@@ -61,10 +63,10 @@ def launch(prepared: Prepared, archive: IO[bytes], secret_values: str, source: R
             progress.phase(f"Launching {job.id}")
             _upload(prepared, archive, progress)  # a purge of another run may have taken the same code away
             if source:
-                run.store.put_lease(job.deadline)  # copying may take long, and nothing bills yet
+                _lease(run, job.deadline)  # copying may take long, and nothing bills yet
                 resume.inherit(source, run, progress)
             if job.secrets:
-                cloud.put_secrets(job, secret_values)
+                in_parallel(lambda lane: cloud.put_secrets(lane, secret_values), job.lanes)
             _create(run, plan, progress)
         except BaseException as error:
             _give_up(run, error, progress)
@@ -90,6 +92,10 @@ def _upload(prepared: Prepared, archive: IO[bytes], progress: Progress) -> None:
                 bucket.upload(key, file, size, advance)
 
 
+def _lease(run: Run, until: float) -> None:
+    in_parallel(lambda lane: lane.store.put_lease(until), run.lanes)
+
+
 def _create(run: Run, plan: Plan, progress: Progress) -> None:
     job, cloud = run.job, run.cloud
     if _is_withdrawn(job.id):
@@ -97,9 +103,9 @@ def _create(run: Run, plan: Plan, progress: Progress) -> None:
     for zone in job.zones:
         if run.store.replay().ending:
             return
-        run.store.put_lease(leased_until := time.time() + job.timings.lease)
+        _lease(run, leased_until := time.time() + job.timings.lease)
         try:
-            cloud.create(plan, job, zone, progress, lambda: run.store.replay().ending)
+            _create_in(zone, run, plan, progress)
         except LaunchFailed as failure:
             if failure.reason is not Reason.NO_CAPACITY or run.store.replay().attempts:
                 raise
@@ -107,17 +113,42 @@ def _create(run: Run, plan: Plan, progress: Progress) -> None:
                 advice = "Try again later, or with another machine or region."
                 raise LaunchFailed(failure.reason, f"{failure} Tried: {', '.join(job.zones)}. {advice}") from None
             progress.note(f"{failure} Trying the next zone.")
-            cloud.delete_group(job)
+            teardown.delete_groups(run)
             cloud.remove(job, progress)
             continue
         except CloudError:
             if not run.store.replay().outcome:  # a short run may delete its group under the engine's hands
                 raise
         if run.store.replay().outcome:  # whoever ended it may have looked for the group too early
-            cloud.delete_group(job)
-        elif time.time() > max(leased_until, run.store.lease_expires() or 0):
+            teardown.delete_groups(run)
+        elif time.time() > leased_until and any(map(_has_lapsed, run.lanes)):
             raise LaunchFailed(Reason.LOST, "The launch took so long that its watchdog may be gone. Launch again.")
         return
+
+
+def _has_lapsed(lane: Run) -> bool:
+    return time.time() > (lane.store.lease_expires() or 0) and not lane.store.replay().outcome
+
+
+def _create_in(zone: str, run: Run, plan: Plan, progress: Progress) -> None:
+    """A sweep goes on with the lanes that the cloud has given whole, if there are any."""
+    try:
+        run.cloud.create(plan, run.job, zone, progress, lambda: run.store.replay().ending)
+    except (LaunchFailed, CloudError) as error:
+        if run.job.width == 1:
+            raise
+        unfinished = [lane for lane in run.lanes if not lane.store.replay().outcome]
+        short = [lane for lane in unfinished if len(run.cloud.vms(lane.job)) < lane.job.nodes]
+        if len(short) == run.job.width:
+            raise
+        reason = error.reason if isinstance(error, LaunchFailed) else Reason.BOOT_FAILED
+        for lane in short:
+            outcome = Outcome(time.time(), reason, str(error), billed=bool(lane.signs_of_life()))
+            lane.store.decide(lambda history: outcome)  # noqa: B023
+            lane.store.put_lease(time.time())
+        in_parallel(lambda lane: run.cloud.delete_group(lane.job), short)
+        if short:
+            progress.warn(f"{error} The sweep goes on with {run.job.width - len(short)} of {run.job.width} lanes.")
 
 
 def _give_up(run: Run, error: BaseException, progress: Progress) -> None:
@@ -128,7 +159,7 @@ def _give_up(run: Run, error: BaseException, progress: Progress) -> None:
     else:
         reason, message = Reason.BOOT_FAILED, f"The launch failed. {error}"
     try:
-        billed = bool(run.store.heartbeats())
+        billed = bool(run.signs_of_life())
         run.store.decide(lambda history: Outcome(time.time(), reason, message, billed=billed))
         teardown.remove_claimed(run, progress)
     except CloudError as second:  # the first error is the one to report

@@ -71,5 +71,6 @@ def bind(plan: Plan, launch: Launch) -> Job:
         given=spec.model_dump(mode="json"),
         requirements=plan.requirements,
         resumed_from=launch.resumed_from,
+        sweep=plan.sweep,
         secrets=tuple(dict.fromkeys(spec.secrets)),
     )

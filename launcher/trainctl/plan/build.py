@@ -7,8 +7,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from trainctl.plan import sweep as sweeps
 from trainctl.plan.machine import Machine
 from trainctl.records.reasons import Reason
+from trainctl.records.space import Sweep
 from trainctl.spec.faults import Problem
 from trainctl.spec.model import Spec
 from trainctl.spec.workspace import Workspace
@@ -29,6 +31,17 @@ class Plan:
     code: str = ""
     """The digest of the workdir's bundle. Like `agent`, it is empty until the files have been read."""
     agent: str = ""
+    finished: int = 0
+    """Trials that an earlier sweep has done."""
+
+    @property
+    def sweep(self) -> Sweep | None:
+        return sweeps.design(self.spec, self.finished)
+
+    @property
+    def vms(self) -> int:
+        """Of all lanes together."""
+        return self.spec.resources.nodes * (self.sweep.lanes if self.sweep else 1)
 
     @property
     def name(self) -> str:
@@ -42,12 +55,12 @@ class Plan:
     @property
     def gpus(self) -> int:
         """Of all nodes together."""
-        return self.machine.gpu_count * self.spec.resources.nodes
+        return self.machine.gpu_count * self.vms
 
     @property
     def hourly_usd(self) -> float | None:
         price = self.machine.hourly_usd
-        return None if price is None else round(price * self.spec.resources.nodes, 4)
+        return None if price is None else round(price * self.vms, 4)
 
     @property
     def limit(self) -> tuple[float, Reason]:
@@ -87,10 +100,11 @@ class Plan:
         return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()[:32]
 
     def problems(self) -> list[Problem]:
+        found = sweeps.problems(self.sweep, self.spec.resources.nodes) if self.sweep else []
         if self.spec.limits.cost and self.hourly_usd is None:
             message = f"the price of {self.machine.type} is unknown, so no cost limit can hold. Use limits.time."
-            return [Problem("limits.cost", message)]
-        return []
+            found.append(Problem("limits.cost", message))
+        return found
 
     def warnings(self) -> list[str]:
         spec, found = self.spec, []

@@ -1,11 +1,13 @@
 """The job: everything about a run that is fixed at launch. It is all that an agent knows of the spec."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import Any
 
+from trainctl.records import keys
 from trainctl.records.reasons import Reason
+from trainctl.records.space import Point, Sweep
 from trainctl.timings import Timings
 
 
@@ -38,6 +40,7 @@ class Job:
     """Where the group may be."""
     machine: str
     nodes: int
+    """In a sweep, of each lane."""
     gpus: int
     """Per node, like `processes`."""
     processes: int
@@ -74,6 +77,33 @@ class Job:
     requirements: str = ""
     """The text of `boot_image.pip`."""
     resumed_from: str | None = None
+    sweep: Sweep | None = None
+
+    @property
+    def width(self) -> int:
+        """How many groups of `nodes` it has."""
+        return self.sweep.lanes if self.sweep else 1
+
+    @property
+    def vms(self) -> int:
+        return self.nodes * self.width
+
+    @property
+    def lanes(self) -> list["Job"]:
+        """One for each group of VMs. To a cloud, each is a plain run."""
+        return [self._part(keys.lane_id(self.id, index)) for index in range(self.width)] if self.sweep else [self]
+
+    def trial(self, number: int, point: Point, created: float) -> "Job":
+        """To an agent, a plain run."""
+        assert self.sweep
+        env = self.env | self.sweep.variables(point)
+        alone = {"env": env, "sweep": None}
+        part = self._part(keys.trial_id(self.id, number))
+        return replace(part, created=created, env=env, spec=self.spec | alone, given=self.given | alone)
+
+    def _part(self, part_id: str) -> "Job":
+        hourly = self.hourly_usd and self.hourly_usd / self.width
+        return replace(self, id=part_id, hourly_usd=hourly, sweep=None, resumed_from=None)
 
     def delete_after(self, extended: float = 0) -> str:
         """When the watchdog strikes, whatever the lease says."""

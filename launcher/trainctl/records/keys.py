@@ -39,12 +39,33 @@ def unescape(key: str) -> str:
     return unquote(key, errors="surrogateescape")
 
 
+def lane_id(sweep: str, index: int) -> str:
+    return f"{sweep}-l{index}"
+
+
+def trial_id(sweep: str, number: int) -> str:
+    return f"{sweep}-t{number}"
+
+
+def part_of(run_id: str) -> tuple[str, str, int] | None:
+    """The sweep, `lanes` or `trials`, and the number. Any other id ends in eight characters, so none looks like these."""
+    found = re.fullmatch(r"(.+-[a-z0-9]{8})-([lt])([0-9]{1,5})", run_id)
+    return (found[1], {"l": "lanes", "t": "trials"}[found[2]], int(found[3])) if found else None
+
+
+def launch_of(run_id: str) -> str:
+    """The id of what was launched: the run itself, or the sweep that it is a part of."""
+    return part[0] if (part := part_of(run_id)) else run_id
+
+
 @dataclass(frozen=True)
 class RunKeys:
+    """A sweep's lanes and trials are runs too, in folders below the sweep's."""
+
     id: str
 
     def _at(self, *parts: object) -> str:
-        return "/".join(map(str, (RUNS, self.id, *parts)))
+        return "/".join(map(str, (RUNS, *(part_of(self.id) or [self.id]), *parts)))
 
     @property
     def root(self) -> str:
@@ -82,8 +103,15 @@ class RunKeys:
     def attempts(self) -> str:
         return self._at("attempts")
 
+    @property
+    def trials(self) -> str:
+        return self._at("trials")
+
     def slot(self, number: int) -> str:
         return self._at("log", f"{number:08}")
+
+    def journal(self, number: int) -> str:
+        return self._at("journal", f"{number:08}")
 
     def marks(self, attempt: int) -> str:
         return f"{self.attempts}/{attempt}"

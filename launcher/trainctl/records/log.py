@@ -229,5 +229,9 @@ class History:
         return [attempt.close.cause for attempt in self.attempts if attempt.close]
 
     @property
+    def preemptions(self) -> int:
+        return sum(cause is not Cause.FAILED for cause in self.causes)
+
+    @property
     def ending(self) -> bool:
         return bool(self.stop or self.outcome)

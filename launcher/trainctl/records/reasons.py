@@ -34,7 +34,12 @@ class Reason(Word):
     IDLE_GPU = "idle_gpu"
     DESTROYED = "destroyed"
     LOST = "lost"
+    NO_METRIC = "no_metric"
+    """A trial's command succeeded, and gave no finite value."""
+    PRUNED = "pruned"
 
     @property
     def state(self) -> State:
-        return {Reason.COMPLETED: State.SUCCEEDED, Reason.DESTROYED: State.CANCELLED}.get(self, State.FAILED)
+        if self in (Reason.DESTROYED, Reason.PRUNED):
+            return State.CANCELLED
+        return State.SUCCEEDED if self is Reason.COMPLETED else State.FAILED

@@ -49,8 +49,16 @@ class Status:
         return self.outcome is not self.history.outcome
 
     @property
+    def is_training(self) -> bool:
+        return bool(self.history.open_attempt)
+
+    @property
+    def attempts(self) -> int:
+        return len(self.history.attempts)
+
+    @property
     def preemptions(self) -> int:
-        return sum(cause is not Cause.FAILED for cause in self.history.causes)
+        return self.history.preemptions
 
     @property
     def seconds(self) -> float:
@@ -98,4 +106,6 @@ def boot_message(failure: BootFailure) -> str:
 
 def limit_message(job: Job) -> str:
     field = "cost" if job.deadline_reason is Reason.COST_LIMIT else "time"
+    if job.sweep:
+        return f"The sweep reached its {field} limit. To run the remaining trials, run 'trainctl resume {job.id}'."
     return f"The run reached its {field} limit. To go on from its checkpoint, run 'trainctl resume {job.id}'."

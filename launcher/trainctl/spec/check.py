@@ -1,6 +1,7 @@
 """Checks a document against its model, and words each fault for the user."""
 
 import copy
+import types
 import typing
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -24,9 +25,12 @@ _OTHER_NAMES = {
     "command": "run",
     "commands": "run",
     "script": "run",
-    "job_meta": "run",
     "environment": "env",
     "timeout": "limits.time",
+    "n_trials": "sweep.trials",
+    "direction": "sweep.goal",
+    "search_space": "sweep.space",
+    "parameters": "sweep.space",
 }
 """What other launchers call a spec's fields."""
 
@@ -41,17 +45,27 @@ def check(model: type[S], document: Document, stand_ins: dict[str, str] | None =
         return model.model_validate(data)
     except ValidationError as failure:
         errors = failure.errors()
-    meant = {
-        closest(str(error["loc"][0]), model.model_fields) or _OTHER_NAMES.get(str(error["loc"][0]))
-        for error in errors
-        if error["type"] == "extra_forbidden"
-    }
+    meant = {_meant(model, _path(error)) for error in errors if error["type"] == "extra_forbidden"}
     for error in errors:
-        path = tuple(part for part in error["loc"] if part != "[key]")
-        if not (error["type"] == "missing" and path[0] in meant):
-            document.fault(path, _message(model, path, error))
-        _remove(data, path)
-    return model.model_validate({**(stand_ins or {}), **data})
+        if not (error["type"] == "missing" and _path(error) in meant):
+            document.fault(_path(error), _message(model, _path(error), error))
+        _remove(data, _path(error))
+    while True:  # a section that has lost a required field goes too
+        try:
+            return model.model_validate({**(stand_ins or {}), **data})
+        except ValidationError as failure:
+            for error in failure.errors():
+                _remove(data, _path(error)[: -1 if error["type"] == "missing" else None])
+
+
+def _path(error: ErrorDetails) -> KeyPath:
+    return tuple(part for part in error["loc"] if part != "[key]")
+
+
+def _meant(model: type[Section], unknown: KeyPath) -> KeyPath:
+    section, word = section_at(model, unknown[:-1]), str(unknown[-1])
+    near = section and closest(word, section.model_fields)
+    return (*unknown[:-1], near) if near else tuple(_OTHER_NAMES.get(word, "").split("."))
 
 
 def section_at(model: type[Section], path: KeyPath) -> type[Section] | None:
@@ -62,8 +76,13 @@ def section_at(model: type[Section], path: KeyPath) -> type[Section] | None:
 def type_at(model: type[Section], path: KeyPath) -> Any:
     kind: Any = model
     for part in path:
-        field = getattr(kind, "model_fields", {}).get(part)
-        kind = field and field.annotation
+        if typing.get_origin(kind) is dict:
+            kind = typing.get_args(kind)[1]
+        else:
+            field = getattr(kind, "model_fields", {}).get(part)
+            kind = field and field.annotation
+        if typing.get_origin(kind) is types.UnionType and types.NoneType in typing.get_args(kind):
+            kind = typing.get_args(kind)[0]
     return kind
 
 
@@ -74,7 +93,10 @@ def _message(model: type[Section], path: KeyPath, error: ErrorDetails) -> str:
         case "extra_forbidden":
             return _unknown(model, path)
         case "missing":
-            return f"'{name}' is missing. Add a line like '{name}: python train.py'."
+            section = section_at(model, path[:-1])
+            assert section
+            (example,) = section.model_fields[str(path[-1])].examples or ["value"]
+            return f"'{name}' is missing. Add a line like '{path[-1]}: {example}'."
         case "value_error":
             return f"{name}: {error['ctx']['error']}"
         case "tuple_type":

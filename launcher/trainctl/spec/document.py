@@ -46,6 +46,12 @@ class Document:
             path = path[:-1]
         return self.places.get(path, Place(self.source, 1))
 
+    def also_at(self, old: KeyPath, new: KeyPath) -> None:
+        """For a value that has been moved, with all that is in it."""
+        self.places |= {new + path[len(old) :]: at for path, at in self.places.items() if path[: len(old)] == old}
+        if old in self.whole_lines:
+            self.whole_lines[new] = self.whole_lines[old]
+
     def fault(self, path: KeyPath, message: str) -> None:
         self.faults.append(Fault(self.place(path), message))
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from trainctl.spec import document as documents
+from trainctl.spec import incl
 from trainctl.spec.check import check, section_at, type_at
 from trainctl.spec.document import CURLY_QUOTES, Blank, Document
 from trainctl.spec.faults import Fault, KeyPath, Place, Problem, SpecError, quoted
@@ -64,6 +65,7 @@ def load_spec(path: Path | None, overrides: Sequence[Override], workspace_file: 
     if path and path.is_dir():
         path /= "spec.yaml"
     document = documents.read(path) if path else Document("trainctl run")
+    incl.rewrite(document)
     folder = path.absolute().parent.resolve() if path else Path.cwd()
     return _load(document, folder, overrides, workspace_file)
 
@@ -84,8 +86,8 @@ def load_stored(
 
 def _differences(data: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
     changed = {name: value for name, value in data.items() if value != defaults.get(name)}
-    inner = {name: _differences(changed[name], defaults[name]) for name in changed if section_at(Spec, (name,))}
-    return changed | inner
+    sections = (name for name in changed if section_at(Spec, (name,)) and defaults[name])
+    return changed | {name: _differences(changed[name], defaults[name]) for name in sections}
 
 
 def _load(document: Document, folder: Path, overrides: Sequence[Override], workspace_file: Path | None) -> Loaded:
@@ -100,6 +102,9 @@ def _load(document: Document, folder: Path, overrides: Sequence[Override], works
     requirements = read_requirements(spec.boot_image.pip, folder, document)
     for name in spec.env.keys() & spec.secrets:
         document.fault(("env", name), f"env.{name}: this is also listed in 'secrets'. Remove it from 'env'.")
+    for name in {*spec.env, *spec.secrets} & set(spec.sweep.space if spec.sweep else ()):
+        other = "env" if name in spec.env else "secrets"
+        document.fault(("sweep", "space", name), f"sweep.space.{name}: this is also in '{other}'. Remove it there.")
     resolved = {
         "name": spec.name or _text(folder.name) or "run",
         "env": workspace.env | spec.env,
@@ -158,7 +163,8 @@ def _split(dotted: str) -> tuple[str, ...]:
     """A label's own name may have dots."""
     parts = dotted.split(".")
     for length in range(1, len(parts)):
-        if typing.get_origin(type_at(Spec, tuple(parts[:length]))) is dict:
+        path = tuple(parts[:length])
+        if typing.get_origin(type_at(Spec, path)) is dict and not section_at(Spec, (*path, "")):
             return (*parts[:length], ".".join(parts[length:]))
     return tuple(parts[: documents.MAX_DEPTH])
 

@@ -25,6 +25,7 @@ from trainctl.spec.fields import (
     scalar,
     text,
 )
+from trainctl.spec.sweep import Sweep
 
 CLOUDS = ("local", "gcp", "azure")
 MAX_NODES = 256
@@ -141,9 +142,6 @@ class Spec(Section):
         "inputs": "Download them in 'setup'.",
         "copy_outputs_to": "Fetch the outputs with 'trainctl download'.",
         "notify": "Follow the run with 'trainctl wait'.",
-        "sweep": "Launch each trial with --set env.NAME=VALUE.",
-        "hpo_meta": "Launch each trial with --set env.NAME=VALUE.",
-        "job_meta": "Give the script as 'run'.",
     }
 
     version: Version = 1
@@ -160,7 +158,7 @@ class Spec(Section):
     """Uploaded, less .git and what .gitignore and .trainctlignore exclude."""
     setup: Script | None = None
     """Shell commands, run once on each node."""
-    run: Script
+    run: Script = Field(examples=["python train.py"])
     """Shell commands, run on each node."""
     launcher: Annotated[
         Literal["shell", "torchrun"], one_of("shell", "torchrun", not_yet=("mpi", "tensorflow", "mxnet"))
@@ -176,3 +174,4 @@ class Spec(Section):
     limits: Limits = Field(default_factory=Limits)
     labels: Labels = Field(default_factory=dict)
     """Put on the run and on its cloud resources."""
+    sweep: Sweep | None = None

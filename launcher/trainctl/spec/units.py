@@ -63,6 +63,14 @@ def whole_number(value: object, least: int, most: int) -> int:
     return int(match[1])
 
 
+def number(value: object) -> int | float:
+    """An int where the value is whole, as `1e3` is."""
+    text = _typed(value).replace("_", "")
+    if not re.fullmatch(rf"[-+]?{_NUMBER}(?:e[-+]?\d{{1,3}})?", text) or abs(found := float(text)) > 1e300:
+        raise ValueError(f"{quoted(value)} is not a number. Try '0.001' or '1e-3'.")
+    return int(found) if found.is_integer() and abs(found) < 2**53 else found
+
+
 def dollars(value: object) -> float:
     match = re.fullmatch(rf"\$? ?({_NUMBER}(?:e[-+]?\d)?)(?: ?usd)?", _typed(value).replace("_", ""))
     if not match or not float(match[1]):

@@ -10,10 +10,9 @@ from trainctl.records.log import Entry, History, decode_entry, encode_entry
 from trainctl.records.nodes import BootFailure, Heartbeat, Mark, Verdict
 from trainctl.records.status import Signs
 from trainctl.store.bucket import Bucket, Item, NoSuchBucket, in_parallel
+from trainctl.store.series import following
 
 T = TypeVar("T")
-
-READ_AHEAD = 32
 
 
 def run_ids(bucket: Bucket) -> list[str]:
@@ -42,16 +41,10 @@ class RunStore:
 
     def replay(self) -> History:
         """Reads the entries that have been appended since the last call."""
-        read = 0
-        while not self.history.outcome:
-            # A reader who is far behind reads ahead. One who keeps up makes one request.
-            batch = min(read // 4 + 1, READ_AHEAD)
-            slots = [self.keys.slot(self.history.length + number) for number in range(1, batch + 1)]
-            for key, data in zip(slots, in_parallel(self.bucket.get, slots, READ_AHEAD), strict=True):
-                if data is None:
-                    return self.history
-                self.history = self.history.after(decode_entry(data, f"{self.bucket.url}/{key}"))
-            read += batch
+        for data, where in () if self.history.outcome else following(self.bucket, self.keys.slot, self.history.length):
+            self.history = self.history.after(decode_entry(data, where))
+            if self.history.outcome:
+                break
         return self.history
 
     def append(self, entry: Entry) -> bool:
@@ -120,5 +113,6 @@ class RunStore:
 
     def purge(self) -> None:
         """Deletes the results. The job and its log stay, so that a late VM still finds the outcome."""
-        for name in ("outputs", "logs", "metrics", "manifests", "blobs", "offers", "attempts", "nodes"):
+        results = ("outputs", "logs", "metrics", "manifests", "blobs", "offers", "attempts", "nodes")
+        for name in (*results, "trials", "journal"):
             self.bucket.delete_folder(f"{self.keys.root}/{name}")

@@ -1,5 +1,6 @@
 """Finding runs across accounts."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -10,6 +11,7 @@ from trainctl.errors import CloudError, RecordError, UsageError
 from trainctl.home import owner
 from trainctl.plan.bind import slug
 from trainctl.progress import Progress
+from trainctl.records import keys
 from trainctl.records.status import Status
 from trainctl.spec.faults import closest, either, quoted
 from trainctl.spec.workspace import Workspace
@@ -17,7 +19,8 @@ from trainctl.store.bucket import in_parallel
 from trainctl.store.run import run_ids
 from trainctl.views import launches
 from trainctl.views.launches import Remembered
-from trainctl.views.runs import Run, open_run
+from trainctl.views.runs import Run
+from trainctl.views.sweeps import SweepRun, open_run
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -112,6 +115,33 @@ class Directory:
 
     def find(self, text: str | None) -> Run:
         """By id, by name (the caller's newest), or by a unique prefix. With no text, this folder's newest."""
+        if text and (part := keys.part_of(text)) and part[1] == "trials":
+            sweep = None
+            with contextlib.suppress(NoSuchRun):  # it may be a name that looks like a trial's id
+                sweep = self._find_launched(part[0])
+            if isinstance(sweep, SweepRun):
+                return self.trial(sweep, part[2])
+        return self._find_launched(text)
+
+    def trial(self, sweep: SweepRun, number: int) -> Run:
+        trials = sweep.journal.replay().trials
+        if number >= len(trials):
+            advice = "It was purged." if sweep.is_purged() else f"'trainctl trials {sweep.job.id}' lists them."
+            raise NoSuchRun(f"{sweep.job.id} has no trial {number}. {advice}")
+        trial = trials[number]
+        return sweep.trial(trial) if keys.launch_of(trial.id) == sweep.job.id else self.find(trial.id)
+
+    def find_results(self, text: str | None) -> Run:
+        """As `find`, but a sweep's results are those of its best trial."""
+        if not isinstance(run := self.find(text), SweepRun):
+            return run
+        if not (best := run.journal.replay().best):
+            advice = "It was purged." if run.is_purged() else f"Name one from 'trainctl trials {run.job.id}'."
+            raise UsageError(f"No trial of {run.job.id} has given a value. {advice}")
+        self.progress.note(f"{run.job.id} is a sweep, so this is its best trial, {best.id}.")
+        return self.trial(run, best.number)
+
+    def _find_launched(self, text: str | None) -> Run:
         if text is None:
             if here := self.launched_here():
                 return self.open(here[0])

@@ -1,70 +1,24 @@
-"""A run's log lines and phases, as they come."""
+"""Following a run until it ends."""
 
-import re
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 
 from trainctl.errors import CloudError
 from trainctl.progress import Progress
-from trainctl.records.log import Cause, History
+from trainctl.records.log import Cause
 from trainctl.records.nodes import Phase
 from trainctl.records.status import Status
 from trainctl.store.bucket import in_parallel
-from trainctl.store.logs import LogReader
 from trainctl.views.runs import Run
 from trainctl.views.story import warnings
+from trainctl.views.sweeps import SweepStatus
 
 OUTAGE_PATIENCE = 600
 
 
-@dataclass(frozen=True)
-class Line:
-    at: float
-    node: int | None
-    """The rank. None for a VM that has not been given one yet."""
-    vm: str
-    attempt: int
-    text: str
-
-    @property
-    def label(self) -> str:
-        return f"node-{re.split('[-_]', self.vm)[-1] if self.node is None else self.node}"
-
-
-class Lines:
-    def __init__(self, run: Run, node: int | None = None) -> None:
-        self._run = run
-        self._node = node
-        self._reader = LogReader(run.store, run.store.keys.logs)
-
-    def new(self) -> Iterator[Line]:
-        history = self._run.store.replay()
-        if self._node is not None and not history.attempts and not self._run.status().outcome:
-            return  # whose lines these are is not known until the nodes have ranks
-        ranks = _ranks(history)
-        for vm, line in self._reader.new_lines():
-            if line.attempt > len(history.attempts):
-                ranks = _ranks(history := self._run.store.replay())
-            rank = ranks.get((line.attempt, vm))
-            found = Line(line.at, rank, vm, line.attempt, line.text)
-            if self._node is None or found.label == f"node-{self._node}":
-                yield found
-
-
-def _ranks(history: History) -> dict[tuple[int, str], int]:
-    """By attempt and VM. Setup, which is attempt 0, takes the VM's first rank."""
-    ranks: dict[tuple[int, str], int] = {}
-    for attempt in history.attempts:
-        for rank, member in enumerate(attempt.start.members):
-            ranks[attempt.number, member.vm] = rank
-            ranks.setdefault((0, member.vm), rank)
-    return ranks
-
-
-def follow(run: Run, progress: Progress, on_line: Callable[[Line], None] | None, node: int | None = None) -> Status:
-    """Returns when the run has ended, with every line passed on."""
-    lines, told = Lines(run, node), ""
+def follow(run: Run, progress: Progress, look: Callable[[Status], None] = lambda status: None) -> Status:
+    """Returns when the run has ended. `look` is called after each reading, the last one included."""
+    told = ""
     failing_since: float | None = None
     warned: set[str] = set()
     while True:
@@ -76,9 +30,7 @@ def follow(run: Run, progress: Progress, on_line: Callable[[Line], None] | None,
             for warning in (warning for warning in warnings(found) if warning not in warned):
                 warned.add(warning)
                 progress.warn(warning)
-            if on_line:
-                for line in lines.new():
-                    on_line(line)
+            look(found)
             if found.outcome:
                 return found
             failing_since = None
@@ -95,6 +47,9 @@ def _phase(run: Run, found: Status) -> str:
     history, nodes = found.history, run.job.nodes
     if history.stop:
         return f"Stopping ({history.stop.reason})"
+    if isinstance(found, SweepStatus):
+        running = f"Running {found.sweep.trials} trials, {found.sweep.lanes} at a time"
+        return running if found.attempts else _boot_phase(run.lanes[0])
     if not (attempt := history.open_attempt):
         return "Waiting for nodes, to start again" if history.attempts else _boot_phase(run)
     if not attempt.end:

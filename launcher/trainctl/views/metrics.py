@@ -1,10 +1,9 @@
 """The points that a run has logged."""
 
-import json
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
+from trainctl.records.metrics import parse_point
 from trainctl.store.logs import LogReader
 from trainctl.views.runs import Run
 
@@ -30,7 +29,7 @@ def metrics(run: Run) -> Metrics:
     logged: dict[tuple[str, int], dict[int, list[tuple[int | None, float]]]] = defaultdict(lambda: defaultdict(list))
     unreadable = 0
     for vm, line in LogReader(run.store, run.store.keys.metrics).new_lines():
-        step, values = _parsed(line.text)
+        step, values = parse_point(line.text)
         unreadable += bool(line.text) and not values
         for name, value in values.items():
             logged[name, line.attempt][ranks.get((line.attempt, vm), 0)].append((step, value))
@@ -44,13 +43,3 @@ def metrics(run: Run) -> Metrics:
         series[name] = {step: value for step, value in series[name].items() if step < first} | new
     points_of = ((name, sorted(steps.items())) for name, steps in series.items())
     return Metrics([Point(name, *point) for name, listed in points_of for point in listed], unreadable)
-
-
-def _parsed(text: str) -> tuple[int | None, dict[str, float]]:
-    try:
-        fields: dict[str, Any] = json.loads(text.removeprefix("\ufeff"))
-        step = fields.pop("step", None)
-        values = {name: float(value) for name, value in fields.items() if isinstance(value, int | float)}
-        return None if step is None else int(step), values
-    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
-        return None, {}

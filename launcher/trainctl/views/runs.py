@@ -1,16 +1,14 @@
 """One run, and its status."""
 
-import dataclasses
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timezone
-from typing import Any
 
 from trainctl.clouds.base import Cloud
 from trainctl.records.job import Job
 from trainctl.records.status import Signs, Status, status
+from trainctl.store.bucket import in_parallel
 from trainctl.store.run import RunStore
-from trainctl.views.story import Chapter, story, warnings
 
 
 @dataclass(frozen=True)
@@ -23,6 +21,26 @@ class Run:
     def outputs_url(self) -> str:
         return f"{self.store.bucket.url}/{self.store.keys.outputs}"
 
+    @property
+    def lanes(self) -> Sequence["Run"]:
+        """One for each group of VMs that it runs on."""
+        return [self]
+
+    def has_group(self) -> bool:
+        return any(in_parallel(lambda lane: self.cloud.has_group(lane.job), self.lanes))
+
+    def signs_of_life(self) -> list[str]:
+        """They change for as long as any node is alive."""
+        return [item.version for lane in self.lanes for item in lane.store.heartbeats()]
+
+    def is_purged(self) -> bool:
+        cleanup = self.store.cleanup()
+        return bool(cleanup and cleanup.purged)
+
+    def node(self, number: int) -> tuple["Run", int]:
+        """The run in which this node has a rank, and that rank."""
+        return self, number
+
     def status(self) -> Status:
         signs = Signs() if self.store.replay().outcome else self.store.signs()
         # Replayed again, since a run that has just ended has also expired its lease.
@@ -31,65 +49,7 @@ class Run:
     def settled_status(self) -> Status:
         """For acting on. After a laptop's sleep the lease looks expired until the agents have had a moment."""
         first = self.status()
-        if not first.inferred or not self.cloud.has_group(self.job):
+        if not first.inferred or not self.has_group():
             return first
         time.sleep(2 * self.job.timings.heartbeat)
         return self.status()
-
-
-def open_run(cloud: Cloud, run_id: str) -> Run | None:
-    store = RunStore(cloud.bucket, run_id)
-    job = store.job()
-    return Run(cloud, store, job) if job else None
-
-
-def summary(run: Run, found: Status) -> dict[str, Any]:
-    """What `--json` says of a run. Keys may be added, and none may change."""
-    job, outcome = run.job, found.outcome
-    failures = outcome.failures if outcome else ()
-    return {
-        "id": job.id,
-        "name": job.name,
-        "owner": job.owner,
-        "cloud": job.cloud,
-        "state": found.state,
-        "reason": outcome.reason if outcome else None,
-        "message": outcome.message if outcome else None,
-        "exit_code": failures[0].exit_code if failures else None,
-        "failures": [
-            {"node": failure.rank, "vm": failure.vm, "exit_code": failure.exit_code, "last_lines": failure.last_lines}
-            for failure in failures
-        ],
-        "attempts": len(found.history.attempts),
-        "preemptions": found.preemptions,
-        "history": list(map(_chapter, story(run.store, found))),
-        "checkpoints": [
-            {"step": kept.step, "bytes": kept.bytes, "published": _moment(kept.at)}
-            for kept in found.history.kept(job.keep)
-        ],
-        "warnings": warnings(found),
-        "resumed_from": job.resumed_from,
-        "nodes": job.nodes,
-        "nodes_up": found.nodes_up,
-        "machine": job.machine,
-        "image": job.image and job.image.id,
-        "gpus_per_node": job.gpus,
-        "labels": job.labels,
-        "cost_usd": None if found.cost_usd is None else round(found.cost_usd, 4),
-        "created": _moment(job.created),
-        "deadline": _moment(found.deadline),
-        "ended": _moment(outcome.at) if outcome else None,
-        "seconds": round(found.seconds, 1),
-        "outputs": run.outputs_url,
-    }
-
-
-def _chapter(chapter: Chapter) -> dict[str, Any]:
-    return dataclasses.asdict(chapter) | {
-        "started": _moment(chapter.started),
-        "ended": chapter.ended and _moment(chapter.ended),
-    }
-
-
-def _moment(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec="seconds")

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from trainctl.records.log import Attempt, Cause, History
+from trainctl.records.reasons import State
 from trainctl.records.status import Status
 from trainctl.store.run import RunStore
+from trainctl.views.sweeps import SweepStatus
 
 
 @dataclass(frozen=True)
@@ -66,4 +68,12 @@ def warnings(status: Status) -> list[str]:
             "A node was lost with nothing saved, so the job starts from the beginning. "
             "Save into $TRAINCTL_CHECKPOINT_DIR, or use trainctl.Checkpointer."
         )
+    if isinstance(status, SweepStatus) and not status.history.stop:
+        ended = [(n, lane.outcome) for n, lane in enumerate(status.lanes) if lane.outcome is not status.history.outcome]
+        faults = [(n, one) for n, one in ended if one and one.reason.state is State.FAILED]
+        found += [
+            f"Lane {n} ended early ({one.reason}). {one.message}"
+            for n, one in faults[:3]
+            if len(faults) < len(status.lanes)
+        ]
     return found

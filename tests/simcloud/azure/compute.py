@@ -42,7 +42,7 @@ class ScaleSet:
 
 class Compute(Fleet):
     def zone_error(self, inputs):
-        return self.zone_errors.get("-".join([inputs["location"], *inputs.get("zones", [])]))
+        return self.shortage("-".join([inputs["location"], *inputs.get("zones", [])]), inputs.get("vmScaleSetName", ""))
 
     def boot_image(self, profile):
         reference = profile["storageProfile"]["imageReference"]

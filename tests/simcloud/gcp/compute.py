@@ -37,7 +37,7 @@ class Group:
         for name in set(self.names) - self.vms.keys():
             disk = self.template["disks"][0]
             image = self._compute.image(disk["sourceImage"])
-            if error := self._compute.zone_errors.get(self.zone):
+            if error := self._compute.shortage(self.zone, name):
                 self.errors[name] = error
             elif image is None:
                 self.errors[name] = ("RESOURCE_NOT_FOUND", f"The resource '{disk['sourceImage']}' was not found")

@@ -17,12 +17,13 @@ class CheckpointFolder:
         self.store = CheckpointStore(node.run, node.job)
         self.held: dict[str, tuple[Signature, SavedFile]] = {}
         """The files that are in the bucket too, by path."""
-        self._is_new = not (node.folder / "prepared").exists()
+        self.is_new = not (node.folder / "prepared").exists()
+        """It holds only what `setup` has put there."""
 
     def reset(self, manifest: str | None) -> None:
         """Raises Damaged if that checkpoint is."""
-        first, self._is_new = self._is_new, False
-        if manifest or not first:  # else it holds only what `setup` has put there
+        first, self.is_new = self.is_new, False
+        if manifest or not first:
             timings = self._node.job.timings
             patiently(max(timings.upload_patience, timings.lease))(self._reset, manifest)
 

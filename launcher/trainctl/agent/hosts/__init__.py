@@ -12,6 +12,8 @@ class Host(Protocol):
     """A replacement has the same name."""
     address: str
     bucket: Bucket
+    image_python: str | None
+    """None where the agent runs on the launcher's own Python, which has Optuna."""
 
     def boot_steps(self, job: Job) -> list[tuple[str, list[str]]]:
         """Named commands that must succeed before the node is fit for the job."""

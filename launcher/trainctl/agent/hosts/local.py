@@ -13,6 +13,7 @@ from trainctl.store.bucket import Bucket
 
 class LocalHost:
     address = "127.0.0.1"
+    image_python: str | None = None
 
     def __init__(self, config: dict[str, Any], folder: Path) -> None:
         self.vm = str(config["vm"])

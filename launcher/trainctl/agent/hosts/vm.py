@@ -13,6 +13,7 @@ class VmHost:
     def __init__(self, config: dict[str, Any], folder: Path) -> None:
         self._config = config
         self._folder = folder
+        self.image_python: str | None = f"{config['tools']}/python"
 
     def boot_steps(self, job: Job) -> list[tuple[str, list[str]]]:
         steps = []

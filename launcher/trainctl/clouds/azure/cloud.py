@@ -223,7 +223,8 @@ class AzureCloud(RemoteCloud):
         return self._api.get(self._scale_set(job)) is not None
 
     def vms(self, job: Job) -> list[str]:
-        return [vm["name"] for vm in self._api.listed(f"{self._scale_set(job)}/virtualMachines")]
+        listed = self._api.listed(f"{self._scale_set(job)}/virtualMachines") if self.has_group(job) else ()
+        return [vm["name"] for vm in listed if vm.get("properties", {}).get("provisioningState") != "Failed"]
 
     def preempt(self, job: Job, vm: str, notice: bool) -> None:
         path = f"{self._scale_set(job)}/virtualMachines/{vm.rpartition('_')[2]}"

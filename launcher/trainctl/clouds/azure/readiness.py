@@ -66,8 +66,6 @@ def quota_check(api: Api, plan: Plan | None, family: str) -> Check:
             return [Quota(name, *listed[name]) for name in shown if listed[name][0]]
         wanted = plan.spec.resources
         pools = ["lowprioritycores"] if wanted.spot else ["cores", family.lower()]
-        return [
-            Quota(name, *listed[name], plan.machine.cpus * wanted.nodes) for name in listed if name.lower() in pools
-        ]
+        return [Quota(name, *listed[name], plan.machine.cpus * plan.vms) for name in listed if name.lower() in pools]
 
     return quota.judge(read, "Ask for more vCPUs under Quotas in the portal.")

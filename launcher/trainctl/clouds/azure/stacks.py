@@ -8,7 +8,7 @@ from typing import Any
 from trainctl.clouds.azure import catalog
 from trainctl.clouds.azure.site import PLACEHOLDER_ID, Site
 from trainctl.clouds.bakery import Bake
-from trainctl.clouds.remote import Program, node_cloud_init
+from trainctl.clouds.remote import Program, components, node_cloud_init
 from trainctl.plan.build import Plan
 from trainctl.records import keys
 from trainctl.records.job import Job, rfc3339
@@ -67,8 +67,8 @@ class AzureStacks:
         return lambda: AzureImage("image", AzureImageArgs(self.site.names, bake.record.recipe, self.site.labels))
 
     def run(self, plan: Plan, job: Job, zone: str) -> Program:
-        args = self._run_args(plan, job, zone)
-        return lambda: AzureRun("run", args)
+        args = {name: self._run_args(plan, lane, zone) for name, lane in components(job).items()}
+        return lambda: [AzureRun(name, args[name]) for name in args]
 
     def standalone(self, plan: Plan, job: Job, files: Sequence[File], alone: bool, subscription: Symbol) -> Standalone:
         site, named = self.site, self.site.names

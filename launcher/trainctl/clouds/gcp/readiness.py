@@ -55,7 +55,7 @@ def quota_check(api: Api, region: str, plan: Plan | None) -> Check:
         if plan is None:
             return [Quota(name, *listed[name]) for name in listed if "GPUS" in name and listed[name][0]]
         machine, wanted = plan.machine, plan.spec.resources
-        needs = {_CPU_METRICS.get(machine.type[:2], ""): machine.cpus * wanted.nodes}
+        needs = {_CPU_METRICS.get(machine.type[:2], ""): machine.cpus * plan.vms}
         if machine.gpus:
             model = _MODELS.get(machine.gpus.type, machine.gpus.type.upper())
             needs |= {f"NVIDIA_{model}_GPUS": plan.gpus, "GPUS_ALL_REGIONS": plan.gpus}

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from trainctl.clouds.bakery import Bake
 from trainctl.clouds.gcp import catalog
 from trainctl.clouds.gcp.site import Site
-from trainctl.clouds.remote import Program, node_cloud_init
+from trainctl.clouds.remote import Program, components, node_cloud_init
 from trainctl.plan.build import Plan
 from trainctl.records import keys
 from trainctl.records.job import BootImage, Job
@@ -61,7 +61,7 @@ class GcpStacks:
         return lambda: GcpImage("image", self._image_args(bake))
 
     def run(self, plan: Plan, job: Job, zone: str) -> Program:
-        return lambda: GcpRun("run", self._run_args(plan, job, zone))
+        return lambda: [GcpRun(name, self._run_args(plan, lane, zone)) for name, lane in components(job).items()]
 
     def standalone(
         self, plan: Plan, job: Job, files: Sequence[File], alone: bool, variables: Sequence[Symbol]

@@ -17,14 +17,16 @@ from typing import Any
 
 import psutil
 
+from trainctl import folders
 from trainctl.clouds.azure import catalog as azure
 from trainctl.clouds.base import Blueprint, Check, LaunchFailed
 from trainctl.clouds.gcp import catalog as gcp
 from trainctl.clouds.local.gpus import visible_gpus
-from trainctl.clouds.local.group import MARKER, Group, remove_folder
+from trainctl.clouds.local.group import MARKER, Group, vm_numbers
 from trainctl.home import home
 from trainctl.plan.build import Plan
 from trainctl.plan.machine import Machine, fit
+from trainctl.plan.sweep import design
 from trainctl.progress import Progress
 from trainctl.records import keys
 from trainctl.records.job import Job
@@ -32,7 +34,7 @@ from trainctl.records.reasons import Reason
 from trainctl.spec.faults import Problem
 from trainctl.spec.model import Gpus, Spec
 from trainctl.spec.workspace import Workspace
-from trainctl.store.bucket import Bucket
+from trainctl.store.bucket import Bucket, in_parallel
 from trainctl.timings import LOCAL_TIMINGS
 
 MAX_NODES = 64
@@ -74,18 +76,20 @@ class LocalCloud:
                 fit(catalog, wanted, found)
             if all(refusals):
                 problems += refusals[(wanted.machine or "").lower().startswith("standard_")]
-        if wanted.nodes > MAX_NODES:
-            message = f"a local run has at most {MAX_NODES} nodes. Rehearse with '--set resources.nodes=2'."
-            problems.append(Problem("resources.nodes", message))
+        lanes = sweep.lanes if (sweep := design(spec)) else 1
+        field = "sweep.parallel" if lanes > wanted.nodes else "resources.nodes"
+        if wanted.nodes * lanes > MAX_NODES:
+            message = f"a local run has at most {MAX_NODES} nodes. Rehearse with '--set {field}=2'."
+            problems.append(Problem(field, message))
         present = len(visible_gpus())
-        each = min(present // wanted.nodes, wanted.gpus.number if wanted.gpus else present)
+        each = min(present // (wanted.nodes * lanes), wanted.gpus.number if wanted.gpus else present)
         return Machine(
             type="this machine",
             cpus=os.cpu_count() or 1,
             memory_gb=round(psutil.virtual_memory().total / 2**30),
             gpus=Gpus("gpu", each) if each else None,
             hourly_usd=0.0,
-            notes=tuple(filter(None, [_set_aside(spec), _gpu_shortage(spec, present, each)])),
+            notes=tuple(filter(None, [_set_aside(spec), _gpu_shortage(spec, present, each, field)])),
         )
 
     def problems(self, plan: Plan) -> list[Problem]:
@@ -116,7 +120,10 @@ class LocalCloud:
         return ("local",)
 
     def create(self, plan: Plan, job: Job, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> None:
-        progress.phase(f"Starting {job.nodes} local node{'s' * (job.nodes > 1)}")
+        progress.phase(f"Starting {job.vms} local node{'s' * (job.vms > 1)}")
+        in_parallel(lambda lane: self._start_keeper(lane, _environment(job)), job.lanes)
+
+    def _start_keeper(self, job: Job, env: dict[str, str]) -> None:
         group = _group(job)
         group.folder.mkdir(parents=True, mode=0o700, exist_ok=True)
         zipfile.ZipFile(io.BytesIO(self.bucket.get(keys.agent(job.agent)) or b"")).extractall(group.source)
@@ -126,7 +133,7 @@ class LocalCloud:
             keeper = subprocess.run(
                 [sys.executable, "-c", _KEEPER, *map(str, arguments)],
                 cwd="/",
-                env=_environment(job) | {MARKER: str(group.folder)},
+                env=env | {MARKER: str(group.folder)},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -139,7 +146,7 @@ class LocalCloud:
         return _group(job).is_alive()
 
     def vms(self, job: Job) -> list[str]:
-        return [f"node-{index}" for index in range(job.nodes)] if self.has_group(job) else []
+        return [f"node-{number}" for number in vm_numbers(job)] if self.has_group(job) else []
 
     def preempt(self, job: Job, vm: str, notice: bool) -> None:
         group = _group(job)
@@ -171,7 +178,7 @@ class LocalCloud:
         return False
 
     def workspace_destroy(self, progress: Progress) -> None:
-        remove_folder(home() / "bucket")
+        folders.remove(home() / "bucket")
 
 
 def _group(job: Job) -> Group:
@@ -182,7 +189,7 @@ def _environment(job: Job) -> dict[str, str]:
     """The caller's, with defaults for several nodes on one machine."""
     env = {
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",  # the host's name may not resolve
-        "OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // (job.nodes * job.processes))),
+        "OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // (job.vms * job.processes))),
         **{name: value for name, value in os.environ.items() if not _OF_ANOTHER_JOB.fullmatch(name)},
     }
     return {name: value for name, value in env.items() if name not in job.secrets} | {"PATH": _path()}
@@ -203,11 +210,11 @@ def _set_aside(spec: Spec) -> str | None:
     return f"Set aside on local, as only a cloud can honour them: {', '.join(names)}." if names else None
 
 
-def _gpu_shortage(spec: Spec, present: int, each: int) -> str | None:
+def _gpu_shortage(spec: Spec, present: int, each: int, field: str) -> str | None:
     wanted = spec.resources
     if each >= (wanted.gpus.number if wanted.gpus else min(present, 1)):
         return None
     if not present:
         return "This machine has no GPU, so the job runs on its CPU."
-    advice = " Use '--set resources.nodes=1' to train on a GPU." * (not each)
+    advice = f" Use '--set {field}=1' to train on a GPU." * (not each)
     return f"This machine has {present} GPU(s), and nodes cannot share one, so each node gets {each}.{advice}"

@@ -1,15 +1,19 @@
 """A local run's group: a folder, and the processes that carry its mark."""
 
-import contextlib
-import os
-import shutil
-import stat
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainctl import processes
+from trainctl import folders, processes
+from trainctl.records import keys
+from trainctl.records.job import Job
 
 MARKER = "TRAINCTL_GROUP"
+
+
+def vm_numbers(job: Job) -> range:
+    """They go on from lane to lane of a sweep, and decide which GPUs a VM gets."""
+    lane = part[2] if (part := keys.part_of(job.id)) else 0
+    return range(lane * job.nodes, (lane + 1) * job.nodes)
 
 
 @dataclass(frozen=True)
@@ -42,13 +46,4 @@ class Group:
 
     def delete(self) -> None:
         processes.kill_marked(MARKER, str(self.folder))
-        remove_folder(self.folder)
-
-
-def remove_folder(top: Path) -> None:
-    for parent, folders, _ in os.walk(top):  # a job may leave read-only folders, as Go's cache does
-        for folder in (Path(parent, name) for name in folders):
-            with contextlib.suppress(OSError):
-                if not folder.is_symlink():
-                    folder.chmod(stat.S_IRWXU)
-    shutil.rmtree(top, ignore_errors=True)
+        folders.remove(self.folder)

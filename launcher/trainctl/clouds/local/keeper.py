@@ -1,4 +1,4 @@
-"""The detached process that plays a cloud's VM group and its watchdog for one local run."""
+"""The detached process that plays a cloud's VM group and its watchdog for one local run, or one lane of a sweep."""
 
 import contextlib
 import ctypes
@@ -12,9 +12,10 @@ from pathlib import Path
 
 import psutil
 
-from trainctl import processes
-from trainctl.clouds.local.group import Group, remove_folder
+from trainctl import folders, processes
+from trainctl.clouds.local.group import Group, vm_numbers
 from trainctl.errors import CloudError
+from trainctl.records import keys
 from trainctl.records.job import Job
 from trainctl.records.nodes import BootFailure
 from trainctl.store.bucket import Bucket
@@ -74,7 +75,7 @@ class Vm:
         """As in a cloud, the replacement has the same name and an empty disk."""
         self.crashes += self.agent.returncode > 0
         processes.kill_marked(VM_MARKER, str(self._disk))
-        remove_folder(self._disk)
+        folders.remove(self._disk)
         self._gone_at = math.inf
         for request in (self._notice, self._eviction):
             request.unlink(missing_ok=True)
@@ -88,6 +89,7 @@ class Watchdog:
     def __init__(self, job: Job, run: RunStore) -> None:
         self._job = job
         self._run = run
+        self._launch = RunStore(run.bucket, keys.launch_of(job.id))
         self._next_look = 0.0
         self._suspicious = False
 
@@ -98,8 +100,8 @@ class Watchdog:
         timings, was_suspicious = self._job.timings, self._suspicious
         self._next_look = time.monotonic() + timings.recheck
         with contextlib.suppress(CloudError):
-            self._run.replay()
-        limit = self._job.deadline + self._run.history.extended + timings.overdue
+            self._launch.replay()
+        limit = self._job.deadline + self._launch.history.extended + timings.overdue
         with contextlib.suppress(CloudError):
             limit = min(limit, self._run.lease_expires() or limit)
         self._suspicious = time.time() > limit
@@ -107,7 +109,7 @@ class Watchdog:
 
 
 def keep(job: Job, run: RunStore, group: Group, gpus: list[str]) -> None:
-    vms = [Vm(job, group, run.bucket, n, gpus[n * job.gpus : (n + 1) * job.gpus]) for n in range(job.nodes)]
+    vms = [Vm(job, group, run.bucket, n, gpus[n * job.gpus : (n + 1) * job.gpus]) for n in vm_numbers(job)]
     watchdog = Watchdog(job, run)
     while group.folder.exists() and not group.delete_request.exists() and not watchdog.strikes():
         for vm in vms:
@@ -137,8 +139,8 @@ def main(folder: str, bucket: str, run_id: str, gpus: str) -> None:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     group, run = Group(Path(folder)), RunStore(Bucket.folder(Path(bucket)), run_id)
     try:
-        if job := run.job():
-            keep(job, run, group, json.loads(gpus))
+        if launched := RunStore(run.bucket, keys.launch_of(run_id)).job():
+            keep(next(lane for lane in launched.lanes if lane.id == run_id), run, group, json.loads(gpus))
     finally:
         processes.kill_all(lambda: psutil.Process().children(recursive=True))
         group.delete()

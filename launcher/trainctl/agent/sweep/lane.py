@@ -1,0 +1,199 @@
+"""One node of a lane: claim a trial, see it through, tell the study, and delete the lane when none is left."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from trainctl.agent.decide import Finish
+from trainctl.agent.hosts import Host
+from trainctl.agent.loop import RENEWALS_PER_LEASE, Agent, wind_up
+from trainctl.agent.node import Node
+from trainctl.agent.preparation import Preparation
+from trainctl.agent.sweep.claims import Claims
+from trainctl.agent.sweep.referee import Referee
+from trainctl.agent.sweep.sampler import Sampler, SamplerFailed
+from trainctl.agent.sweep.trial_log import Dismissed, TrialLog
+from trainctl.agent.sweep.work import TrialWork
+from trainctl.errors import CloudError
+from trainctl.records.job import Job
+from trainctl.records.log import Outcome, Stop
+from trainctl.records.nodes import Heartbeat, Phase
+from trainctl.records.reasons import Reason
+from trainctl.records.status import boot_message, limit_message
+from trainctl.records.study import Trial
+from trainctl.store.patience import patiently
+from trainctl.store.run import RunStore
+from trainctl.store.study import StudyStore
+
+logger = logging.getLogger(__name__)
+
+
+class Lane:
+    def __init__(self, job: Job, sweep: RunStore, index: int, host: Host, folder: Path) -> None:
+        self._job, self._sweep, self._index, self._host = job, sweep, index, host
+        self._timings = job.timings
+        self._wake = threading.Event()
+        self.store = RunStore(host.bucket, job.lanes[index].id)
+        self._node = Node.open(job.lanes[index], self.store, host, folder, secrets.token_hex(6), self._wake.set)
+        self._sampler = Sampler(job, self._node)
+        self.journal = StudyStore(host.bucket, job, self._sampler.feed)
+        self._claims = Claims(job, index, host.bucket, self._sampler)
+        self._preparation = Preparation(self._node, self._sampler.boot_steps())
+        self._agent: Agent | None = None
+        self._noticed = False
+        self._beat = Heartbeat(self._node.id, host.vm, host.address, time.time(), 0, Phase.STAGING, 0, 0)
+        self._beaten = self._renewed = self._claim_after = -math.inf
+
+    def notice(self) -> None:
+        """Any thread may call this."""
+        self._noticed = True
+        if agent := self._agent:
+            agent.notice()
+        self._wake.set()
+
+    def run(self) -> None:
+        with contextlib.suppress(CloudError):
+            self._noticed = self._noticed or self._host.has_notice()
+        self._host.watch(self.notice)
+        if not (self._sweep.history.ending or self._noticed):
+            self._preparation.start()
+        while not (self.store.history.outcome or self._sweep.history.outcome):
+            try:
+                if self._step():
+                    continue
+            except CloudError as error:
+                logger.warning("%s", error)
+            if self._noticed:
+                return
+            self._wake.wait(self._timings.poll)
+            self._wake.clear()
+        self._preparation.abandon()
+        self._node.logs.flush(self._timings.poll)
+        with contextlib.suppress(CloudError):  # a reader comes to the same
+            patiently(self._timings.heartbeat)(self._conclude)
+        wind_up(self._node.job, self.store, self._host)
+
+    def _step(self) -> bool:
+        """Says whether anything has happened."""
+        self._look()
+        if self.store.history.outcome or self._sweep.history.outcome:
+            return True
+        study, now = self.journal.study, time.time()
+        if trial := study.of_lane(self._index):
+            return not self._noticed and self._take_part(trial)
+        if stop := self._sweep.history.stop or self._fault():
+            self.close(stop.outcome(now))
+        elif not self._claims.is_any_left(study):
+            self.close(Outcome(now, Reason.COMPLETED, "No trial was left to claim."))
+        elif self._noticed or self._preparation.phase is not Phase.READY or time.monotonic() < self._claim_after:
+            self.renew_lease()
+            return False
+        else:
+            try:
+                self.journal.decide(self._claims.next)
+            except SamplerFailed as error:
+                if not self._host.has_notice():
+                    self.close(Outcome(now, Reason.BOOT_FAILED, f"The sampler failed on {self._host.vm}: {error}"))
+                return False
+        return True
+
+    def _look(self) -> None:
+        """The journal is read first: whoever sees the trials that stop the sweep, and no stop, appends it."""
+        study, job = self.journal.replay(), self._job
+        self._sweep.decide(lambda history: None if history.stop else self._overdue() or study.hopeless(time.time()))
+        self.store.replay()
+        if time.monotonic() - self._beaten >= job.timings.heartbeat:
+            phase = Phase.RUNNING if self._agent else self._preparation.phase
+            self._beat = dataclasses.replace(self._beat, counter=self._beat.counter + 1, phase=phase)
+            self.store.put_heartbeat(self._beat)
+            self._beaten = time.monotonic()
+
+    def _overdue(self) -> Stop | None:
+        job, now = self._job, time.time()
+        is_overdue = now >= job.deadline + self._sweep.history.extended
+        return Stop(now, job.deadline_reason, limit_message(job)) if is_overdue else None
+
+    def _fault(self) -> Stop | None:
+        if self._preparation.phase is Phase.READY or self._noticed:
+            return None
+        failure = self.store.boot_failure()
+        return self._preparation.failure or (failure and Stop(time.time(), Reason.BOOT_FAILED, boot_message(failure)))
+
+    def is_own_fault(self, stop: Stop) -> bool:
+        return stop is self._preparation.failure or stop.reason in (Reason.NO_CAPACITY, Reason.BOOT_FAILED)
+
+    def close(self, outcome: Outcome) -> None:
+        self.store.decide(lambda history: outcome)
+
+    def renew_lease(self) -> None:
+        if time.monotonic() - self._renewed >= self._timings.lease / RENEWALS_PER_LEASE:
+            self.store.put_lease(time.time() + self._timings.lease)
+            self._renewed = time.monotonic()
+
+    def _take_part(self, trial: Trial) -> bool:
+        assert self._job.sweep
+        job, log = self._job.trial(trial.number, trial.point, trial.started), TrialLog(self._job, trial, self)
+        referee = Referee(self._job.sweep, trial, self._host.bucket, self.journal, self._sampler)
+        referee.relay(self._sweep.history, log.history)
+        if not log.replay().outcome:
+            job = dataclasses.replace(job, env=job.env | {"CLOUD_ML_TRIAL_ID": str(trial.number)})
+            if not self._attend(job, trial, log, referee):
+                return not self._noticed
+        self._look()
+        log.curve.read()
+        stopping = self._sweep.history.ending
+        self.journal.decide(lambda study: self.journal.verdict(trial.number, log.history, log.curve, stopping))
+        return True
+
+    def _attend(self, job: Job, trial: Trial, log: TrialLog, referee: Referee) -> bool:
+        """Says whether the trial has ended."""
+        works: list[TrialWork] = []
+        pruning, looked = threading.Thread(), time.monotonic()
+
+        def make_work(node_id: str, wake: Callable[[], None]) -> TrialWork:
+            node = Node.open(job, log, self._host, self._node.folder, node_id, wake)
+            works.append(TrialWork(dataclasses.replace(node, secrets=self._node.secrets), self._preparation))
+            return works[0]
+
+        def is_first() -> bool:
+            return all(last.start.members[0].vm == self._host.vm for last in log.history.attempts[-1:])
+
+        def meanwhile() -> None:
+            nonlocal pruning, looked
+            if time.monotonic() - looked < self._timings.heartbeat:
+                return
+            looked = time.monotonic()
+            with contextlib.suppress(CloudError):
+                self._look()
+                is_ours = self.journal.study.trials[trial.number].lane == self._index
+                if self.store.history.outcome or not is_ours:
+                    raise Dismissed
+                referee.relay(self._sweep.history, log.history)
+            if not is_first():
+                self._sampler.rest()
+            elif self._job.sweep and self._job.sweep.pruner and log.history.attempts and not pruning.is_alive():
+                (pruning := threading.Thread(target=referee.prune, daemon=True)).start()
+
+        self._agent = agent = Agent(job, log, self._host, make_work)
+        if self._noticed:
+            agent.notice()
+        try:
+            return isinstance(agent.attend(meanwhile), Finish)
+        except Dismissed:
+            return False
+        finally:
+            self._agent = None
+            works[0].close(wait=not (self._noticed or self.store.history.outcome or self._sweep.history.outcome))
+            # One sampler is enough, so the others give the first node time to claim.
+            self._claim_after = time.monotonic() + (0 if is_first() else self._timings.lost_after / 3)
+
+    def _conclude(self) -> None:
+        lanes = [RunStore(self._host.bucket, lane.id).replay().outcome for lane in self._job.lanes]
+        study = self.journal.replay()
+        self._sweep.decide(lambda history: study.outcome(history, lanes, time.time()))

@@ -1,0 +1,56 @@
+"""The sweep's metric, as one trial has logged it."""
+
+import math
+
+from trainctl.records.metrics import parse_point
+from trainctl.store.logs import LogReader
+from trainctl.store.run import RunStore
+
+SIGNIFICANT_BITS = 5
+MAX_NAMES = 10
+
+
+def milestone(step: int) -> int:
+    """Steps are thinned to 16 for each doubling, so that a study stays small and all its trials share their steps."""
+    dropped = max(0, step.bit_length() - SIGNIFICANT_BITS)
+    return step >> dropped << dropped
+
+
+class Curve:
+    """Each `read` goes on where the last one ended. If several nodes log the metric, the lowest rank counts."""
+
+    def __init__(self, run: RunStore, metric: str) -> None:
+        self._run = run
+        self._metric = metric
+        self._reader = LogReader(run, run.keys.metrics)
+        self._source = (0, 0)
+        self._count = 0
+        self.last: float | None = None
+        self.steps: dict[int, float] = {}
+        """The first finite value at or after each milestone."""
+        self.other_names: set[str] = set()
+
+    def read(self) -> "Curve":
+        for vm, line in self._reader.new_lines():
+            step, values = parse_point(line.text)
+            if len(self.other_names) < MAX_NAMES:
+                self.other_names |= values.keys() - {self._metric}
+            if self._metric in values and (source := (line.attempt, -self._rank(line.attempt, vm))) >= self._source:
+                if source[0] == self._source[0] and source != self._source:
+                    self._count, self.steps = 0, {}
+                self._source = source
+                self._add(self._count if step is None else step, values[self._metric])
+        return self
+
+    def _rank(self, attempt: int, vm: str) -> int:
+        history = self._run.history if attempt <= len(self._run.history.attempts) else self._run.replay()
+        members = [member.vm for one in history.attempts[attempt - 1 : attempt] for member in one.start.members]
+        return members.index(vm) if vm in members else 0
+
+    def _add(self, step: int, value: float) -> None:
+        self.last, self._count = value, self._count + 1
+        if 0 <= step < 2**31 and math.isfinite(value):
+            self.steps.setdefault(milestone(step), value)
+
+    def after(self, step: int) -> dict[int, float]:
+        return {later: self.steps[later] for later in sorted(self.steps) if later > step}

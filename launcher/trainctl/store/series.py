@@ -1,0 +1,19 @@
+"""Reading objects that are numbered without gaps. A listing costs ten reads, and grows with the run."""
+
+from collections.abc import Callable, Iterator
+
+from trainctl.store.bucket import Bucket, in_parallel
+
+READ_AHEAD = 32
+
+
+def following(bucket: Bucket, key_of: Callable[[int], str], known: int) -> Iterator[tuple[bytes, str]]:
+    """Each after the first `known`, with its URL. A reader who keeps up makes one request. One behind reads ahead."""
+    read = 0
+    while True:
+        keys = [key_of(known + read + n + 1) for n in range(min(read // 4 + 1, READ_AHEAD))]
+        for key, data in zip(keys, in_parallel(bucket.get, keys, READ_AHEAD), strict=True):
+            if data is None:
+                return
+            yield data, f"{bucket.url}/{key}"
+        read += len(keys)

@@ -1,0 +1,1 @@
+"""All that needs Optuna. On a node it runs in a process of its own, so that the agent stays small."""

@@ -1,0 +1,89 @@
+"""What a run's nodes have printed, each line with the node that it came from."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from heapq import merge
+
+from trainctl.records.log import History
+from trainctl.store.logs import LogReader
+from trainctl.views.runs import Run
+from trainctl.views.sweeps import SweepRun
+
+
+@dataclass(frozen=True)
+class Line:
+    at: float
+    node: int | None
+    """The rank. None for a VM that has not been given one yet."""
+    vm: str
+    attempt: int
+    text: str
+    lane: int | None = None
+    trial: int | None = None
+
+    @property
+    def label(self) -> str:
+        if self.trial is not None:
+            return f"trial-{self.trial}" + f"/node-{self.node}" * bool(self.node)
+        if self.lane is not None:
+            return f"lane-{self.lane}"
+        return f"node-{re.split('[-_]', self.vm)[-1] if self.node is None else self.node}"
+
+
+class Lines:
+    def __init__(self, run: Run, node: int | None = None) -> None:
+        self._run = run
+        self._node = node
+        self._reader = LogReader(run.store, run.store.keys.logs)
+
+    def new(self) -> Iterator[Line]:
+        history = self._run.store.replay()
+        if self._node is not None and not history.attempts and not self._run.status().outcome:
+            return  # whose lines these are is not known until the nodes have ranks
+        ranks = _ranks(history)
+        for vm, line in self._reader.new_lines():
+            if line.attempt > len(history.attempts):
+                ranks = _ranks(history := self._run.store.replay())
+            rank = ranks.get((line.attempt, vm))
+            found = Line(line.at, rank, vm, line.attempt, line.text)
+            if self._node is None or found.label == f"node-{self._node}":
+                yield found
+
+
+def _ranks(history: History) -> dict[tuple[int, str], int]:
+    """By attempt and VM. Setup, which is attempt 0, takes the VM's first rank."""
+    ranks: dict[tuple[int, str], int] = {}
+    for attempt in history.attempts:
+        for rank, member in enumerate(attempt.start.members):
+            ranks[attempt.number, member.vm] = rank
+            ranks.setdefault((0, member.vm), rank)
+    return ranks
+
+
+class SweepLines:
+    """Those of the lanes' setup and, if asked for, of the trials. `node` counts on from lane to lane."""
+
+    def __init__(self, sweep: SweepRun, node: int | None, of_trials: bool) -> None:
+        self._sweep, self._of_trials = sweep, of_trials
+        self._lane, self._rank = (None, None) if node is None else divmod(node, sweep.job.nodes)
+        self._lanes = {n: Lines(lane) for n, lane in enumerate(sweep.lanes) if self._lane in (None, n)}
+        self._trials: dict[int, Lines] = {}
+        self._drained: set[int] = set()
+
+    def new(self) -> Iterator[Line]:
+        yield from merge(*(_of(lines, lane) for lane, lines in self._lanes.items()), key=lambda line: line.at)
+        for trial in self._sweep.journal.replay().own if self._of_trials else ():
+            if trial.number not in self._drained and self._lane in (None, trial.lane):
+                lines = self._trials.setdefault(trial.number, Lines(self._sweep.trial(trial), self._rank))
+                yield from _of(lines, trial.lane, trial.number)
+                if not trial.is_open:
+                    self._drained.add(trial.number)
+
+
+def _of(lines: Lines, lane: int, trial: int | None = None) -> Iterator[Line]:
+    return (replace(line, lane=lane, trial=trial) for line in lines.new())
+
+
+def lines_of(run: Run, node: int | None = None, of_trials: bool = True) -> Lines | SweepLines:
+    return SweepLines(run, node, of_trials) if isinstance(run, SweepRun) else Lines(run, node)
