@@ -32,7 +32,7 @@ chaos: tools
 	$(PYTEST) tests/clouds/test_chaos.py --kills 100 -rP $(ARGS)
 
 bench: .venv/installed
-	$(BIN)/python benchmarks/checkpoints.py $(ARGS)
+	$(BIN)/python benchmarks/run.py $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -58,7 +58,7 @@ tools: .venv/installed .tools/wheels/installed
 	touch $@
 
 # Tests have no network, so simulated nodes and the installation tests take their packages from here.
-LOCKS := images/trainctl_images/agent.lock $(wildcard launcher/trainctl/tuning/*.lock)
+LOCKS := images/trainctl_images/agent.lock $(wildcard launcher/trainctl/*/*.lock)
 .tools/wheels/installed: .venv/installed $(LOCKS)
 	$(BIN)/pip download --quiet --no-deps --dest $(@D) $(addprefix --requirement ,$(LOCKS))
 	$(BIN)/pip download --quiet --constraint constraints.txt --dest $(@D) . hatchling

@@ -80,12 +80,12 @@ def ratio_interval(mine: list[float], theirs: list[float]) -> tuple[float, float
     return cuts[0], cuts[-1]
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(REPORTED), help=", ".join(PROBLEMS))
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    args = parser.parse_args()
+    args = parser.parse_args(arguments)
     print(f"{'problem':18}{'kind':13}{'auto':>10}{'TPE':>10}{'random':>10}  auto / TPE (90% interval)", flush=True)
     with ProcessPoolExecutor(args.jobs) as pool:
         for name in args.names:

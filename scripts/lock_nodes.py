@@ -1,4 +1,4 @@
-"""Rewrites the hash-locked packages that nodes install. Run it after changing a version below."""
+"""Rewrites the hash-locked packages that nodes install, in all lock files or in those named."""
 
 import hashlib
 import subprocess
@@ -23,6 +23,14 @@ LOCKS = {
             *(f"numpy==2.2.6 ; {OLD}", f"numpy==2.4.6 ; {NEW}"),
         ),
     ),
+    "launcher/trainctl/messages/apprise.lock": (
+        "notifications",
+        (
+            *("apprise==2.4.0", "certifi==2026.10.19.post1", "charset-normalizer==3.5.3", "idna==3.22"),
+            *("markdown==3.10", "oauthlib==4.0.1", "pyyaml==6.0.5", "requests==2.34.2"),
+            *("requests-oauthlib==2.0.0", "urllib3==2.8.1"),
+        ),
+    ),
     "launcher/trainctl/tuning/gp.lock": (
         "the GP sampler, beside the image's torch",
         ("greenlet==3.5.6", f"scipy==1.15.3 ; {OLD}", f"scipy==1.17.1 ; {NEW}"),
@@ -45,7 +53,8 @@ def hashes(requirement: str) -> list[str]:
 
 
 if __name__ == "__main__":
-    for path, (purpose, pins) in LOCKS.items():
+    for path in sys.argv[1:] or LOCKS:
+        purpose, pins = LOCKS[path]
         entries = (" \\\n    --hash=sha256:".join([pin, *hashes(pin)]) for pin in pins)
         heading = f"# What a node installs for {purpose}. Written by scripts/lock_nodes.py."
         (REPOSITORY / path).write_text("\n".join([heading, *entries, ""]))

@@ -16,6 +16,8 @@ from trainctl.records.space import Point, Sweep, size_of
 MIN_RESULTS = 3
 GP_MAX_POINTS = 128
 """Its time grows with the cube of their number."""
+GP_CEILING = 2
+"""No loss counts as more than this many times as far from the best as the median is."""
 MAX_NUDGES = 200
 
 
@@ -87,7 +89,7 @@ class Chooser:
             yield point
 
     def _for_gp(self, trials: list[FrozenTrial], seed: int) -> optuna.Study:
-        """Poor values are compressed, as one diverged loss would flatten all the others. What failed is the worst."""
+        """Poor values are capped, as one diverged loss would flatten all the others. What failed is the worst."""
         sign = -1 if self._sweep.maximize else 1
         losses = {t.number: sign * (t.value or 0) for t in trials if t.state is TrialState.COMPLETE}
         best, worst = min(losses.values()), max(losses.values())
@@ -98,7 +100,7 @@ class Chooser:
             ended = ended[:half] + ended[half :: math.ceil((len(ended) - half) / half)]
         study = optuna.create_study(sampler=GPSampler(seed=seed, n_startup_trials=0))
         for trial in ended:
-            value = math.log1p(min(1e6, (losses.get(trial.number, worst) - best) / scale))
+            value = math.log1p(min(GP_CEILING, (losses.get(trial.number, worst) - best) / scale))
             study.add_trial(create_trial(params=trial.params, distributions=trial.distributions, value=value))
         for trial in (trial for trial in trials if not trial.state.is_finished()):
             study.add_trial(
