@@ -136,7 +136,7 @@ REPORTED = {
 }
 FOR_THE_RULE = {
     "rosenbrock-4": Problem("smooth", _box(4, -2, 2), _rosenbrock),
-    "diverging": Problem("smooth", _box(1, 0, 0.99) | {"lr": _log(1e-5, 1)}, _diverging),
+    "diverging": Problem("cliff", _box(1, 0, 0.99) | {"lr": _log(1e-5, 1)}, _diverging),
     "bowl-20": Problem("smooth", _box(20, 0, 1), _bowl),
     "noisy-hartmann-3": Problem("noisy", _box(3, 0, 1), _hartmann, -3.86278, noise=0.2),
     "few-choices": Problem("categorical", _choices(4, 8), _table("few", pairs=1)),

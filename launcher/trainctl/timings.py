@@ -18,6 +18,11 @@ class Timings:
     """The same, after the command has failed on another node."""
     ship_logs: float = 2
     sync_outputs: float = 30
+    sample: float = 10
+    """Between readings of the GPUs, CPU, memory and disk."""
+    idle_warning: float = 600
+    notify_patience: float = 60
+    """How long the nodes outlive the run, at most, to send its last notification."""
     publish: float = 30
     """At least this long between the checkpoints that are published while the job runs."""
     settle: float = 5
@@ -46,6 +51,7 @@ LOCAL_TIMINGS = Timings(
     failure_grace=2,
     ship_logs=0.2,
     sync_outputs=2,
+    sample=2,
     publish=0.5,
     settle=1,
     upload_patience=20,

@@ -3,6 +3,7 @@
 import re
 
 from tests.support.clouds import SIMULATED, UNBAKED, on, on_gcp, on_simulated, with_images
+from tests.support.waiting import until
 
 QUOTAS = {"gcp": "NVIDIA_T4_GPUS", "azure": "Standard NCASv3_T4 Family"}
 SPOT_QUOTAS = {"gcp": "PREEMPTIBLE_NVIDIA_T4_GPUS", "azure": "lowPriorityCores"}
@@ -47,6 +48,23 @@ def test_launches_that_race_stay_within_the_teams_gpus(user, make_user, cloud):
     assert (admitted.code, refused.code) == (0, 2)
     (holder,) = user.json("ls", "--all")
     assert f"{holder['id']} ({holder['owner']}): 2" in refused.err
+
+    queued = []
+    for one in users:
+        queued.append(one.start("up", "--yes", "--detach", "--queue", "--json"))
+        until(lambda: "Queued as" in queued[-1].printed()[1] or queued[-1].process.poll() is not None)
+    (use,) = user.json("team")["gpus"]
+    assert (use["in_use"], use["quota"], [run["owner"] for run in use["queued"]]) == (2, 3, ["alice", "bob"])
+    assert [run["cost_usd"] for run in use["queued"]] == [0, 0]
+    user.run("destroy", holder["id"], "--yes")
+    first = queued[0].finish().json()
+    assert first["created"] > use["queued"][0]["created"]
+    assert [run["state"] for run in user.json("ls", "--all")] == ["provisioning", "queued", "cancelled"]
+    user.run("destroy", use["queued"][1]["id"], "--yes")
+    assert queued[1].finish(1).json()["reason"] == "destroyed"
+    spent = user.json("team")["owners"]
+    assert sum(one["runs"] for one in spent) == 3
+    assert spent[0]["cost_usd"] + spent[0]["gpu_hours"] > 0
 
 
 def operations(found, stack):

@@ -124,7 +124,7 @@ def test_anchors_and_merges_work(validate):
 
 @pytest.mark.parametrize(
     "field",
-    ["container: x", "inputs: {a: b}", "notify: [A]", "limits: {idle_gpu: 1m}", "launcher: mpi"],
+    ["container: x", "inputs: {a: b}", "launcher: mpi"],
 )
 def test_a_field_that_has_not_landed_is_refused_by_name(validate, field):
     (message,) = validate(f"run: a\n{field}\n", code=2)

@@ -20,6 +20,7 @@ QUICK = {
     **dict.fromkeys(["recheck", "sync_outputs", "failure_grace"], "1s"),
     "heartbeat": "0.5s",
     "publish": "0.5s",
+    "sample": "1s",
     "settle": "1s",
     "lost_after": "15s",
     "grace": "10s",

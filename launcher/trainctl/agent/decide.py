@@ -47,6 +47,7 @@ class Task:
     """Of the library's newest checkpoint on this node."""
     offering: int = 0
     """The last round for which it has begun an offer."""
+    idle_for: float = 0
 
 
 @dataclass(frozen=True)

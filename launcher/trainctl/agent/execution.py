@@ -12,6 +12,7 @@ from trainctl.agent.checkpoints.watch import Ending
 from trainctl.agent.command import Command
 from trainctl.agent.decide import Task
 from trainctl.agent.lines import explain, worker_died
+from trainctl.agent.monitor import Monitor
 from trainctl.agent.node import Node
 from trainctl.agent.outputs import OutputSync
 from trainctl.agent.reports import Reports
@@ -30,6 +31,7 @@ class Execution:
         self._task = Task(start.attempt)
         self._offering = 0
         self._reports = reports = Reports(node, start.attempt)
+        self._monitor = Monitor(node, start, rank)
         self._running: tuple[Command, Offers] | None = None
         try:
             command = self._launch(start)
@@ -54,6 +56,7 @@ class Execution:
             has_news=offers.has_news,
             saved_step=offers.saved_step,
             offering=self._offering,
+            idle_for=self._monitor.idle_for,
         )
 
     def signal(self, grace: float, patient: bool) -> None:
@@ -97,6 +100,8 @@ class Execution:
         for text in filter(None, [unsaved, error and f"not every output was saved. {error}"]):
             node.logs.say(text, attempt)
         node.metrics.flush(patience=0 if error else node.job.timings.upload_patience)  # they are a trial's result
+        node.metrics.publish_latest(final=True)
+        node.system.flush(patience=0)
         node.logs.flush(patience=0 if error else node.job.timings.lost_after)
         self._task = replace(self._task, flushed=True, upload_error=error or unsaved)
         node.wake()
@@ -108,8 +113,10 @@ class Execution:
             while not exited.wait(self._node.job.timings.poll):
                 self._reports.collect()
 
-        for task in (lambda: self._outputs.keep_syncing(exited), collect_reports, offers.watch):
+        for task in (collect_reports, offers.watch):
             threading.Thread(target=task, daemon=True).start()
+        for until_exit in (self._outputs.keep_syncing, self._monitor.watch):
+            threading.Thread(target=until_exit, args=(exited,), daemon=True).start()
         code, at = command.wait(), time.time()
         exited.set()
         offers.stop_watching()

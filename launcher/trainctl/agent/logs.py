@@ -9,11 +9,10 @@ import time
 from pathlib import Path
 
 from trainctl.errors import CloudError
+from trainctl.records import codec, keys
 from trainctl.records.nodes import LogChunk, LogLine
-from trainctl.store.logs import put_chunk
 from trainctl.store.patience import patiently
 from trainctl.store.run import RunStore
-from trainctl.timings import Timings
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +20,7 @@ CHUNK_BYTES = 2**19
 
 
 class LogShipper:
-    def __init__(self, run: RunStore, key: str, node: str, vm: str, folder: Path, timings: Timings) -> None:
+    def __init__(self, run: RunStore, key: str, node: str, vm: str, folder: Path, every: float) -> None:
         """`key` is the folder in the bucket, and `folder` the one on disk."""
         self._run = run
         self._key = key
@@ -32,10 +31,10 @@ class LogShipper:
         self._spool_lock = threading.Lock()
         self._read_to = self._written_to = 0
         self._ship_lock = threading.Lock()
-        self._unsent: LogChunk | None = None
+        self._unsent: bytes | None = None
         self._chunks_sent = 0
         self._closed = threading.Event()
-        threading.Thread(target=self._ship_every, args=(timings.ship_logs,), daemon=True).start()
+        threading.Thread(target=self._ship_every, args=(every,), daemon=True).start()
 
     def write(self, lines: list[str], attempt: int = 0) -> None:
         batch = json.dumps([time.time(), attempt, lines]).encode() + b"\n"
@@ -68,10 +67,17 @@ class LogShipper:
             # A chunk is fixed before its first try, since a try that seems to fail may have stored it.
             while chunk := self._unsent or self._take():
                 self._unsent = chunk
-                put_chunk(self._run, self._key, self._node, self._chunks_sent + 1, chunk)
+                self._run.bucket.create(keys.chunk(self._key, self._node, self._chunks_sent + 1), chunk)
                 self._unsent, self._chunks_sent = None, self._chunks_sent + 1
+                self._sent(chunk)
 
-    def _take(self) -> LogChunk | None:
+    def _encode(self, lines: tuple[LogLine, ...]) -> bytes:
+        return codec.encode(LogChunk(self._vm, lines))
+
+    def _sent(self, chunk: bytes) -> None:
+        """For subclasses."""
+
+    def _take(self) -> bytes | None:
         with self._spool_lock:
             self._spool.seek(self._read_to)
             data = self._spool.read(min(CHUNK_BYTES, self._written_to - self._read_to))
@@ -83,4 +89,4 @@ class LogShipper:
                 self._read_to = self._written_to = self._spool.truncate(0)
         batches = map(json.loads, data.splitlines())
         lines = tuple(LogLine(at, text, attempt) for at, attempt, texts in batches for text in texts)
-        return LogChunk(self._vm, lines) if lines else None
+        return self._encode(lines) if lines else None

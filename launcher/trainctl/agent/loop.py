@@ -26,6 +26,7 @@ from trainctl.agent.decide import (
     decide,
 )
 from trainctl.agent.hosts import Host
+from trainctl.agent.notifier import Notifier
 from trainctl.agent.peers import PeerWatcher
 from trainctl.agent.work import Work
 from trainctl.errors import CloudError
@@ -64,13 +65,20 @@ def wind_up(job: Job, run: RunStore, host: Host, clock: Clock = time) -> None:
 
 class Agent:
     def __init__(
-        self, job: Job, run: RunStore, host: Host, work: Callable[[str, Callable[[], None]], Work], clock: Clock = time
+        self,
+        job: Job,
+        run: RunStore,
+        host: Host,
+        work: Callable[[str, Callable[[], None]], Work],
+        clock: Clock = time,
+        notifier: Notifier | None = None,
     ) -> None:
         """`work` is called with the node's id, and a function that wakes the loop."""
         self._job = job
         self._run = run
         self._host = host
         self._clock = clock
+        self._notifier = notifier
         self._id = secrets.token_hex(6)
         self._born = self._ticked = self._pulsed = clock.time()
         self._wake = threading.Event()
@@ -123,6 +131,8 @@ class Agent:
         except CloudError as error:
             self._was_cut_off(error)
         self._note_gap()
+        if self._notifier and self._watcher.peers and not self._noticed:
+            self._notifier.tell(self._job, self._run.history)
         action = decide(self._world())
         if action and not isinstance(action, Finish | Leave):
             try:
@@ -135,6 +145,8 @@ class Agent:
     def end(self, last: Finish | Leave) -> None:
         self._work.abandon()
         if isinstance(last, Finish):
+            if self._notifier:
+                self._notifier.finish(self._run.history)
             wind_up(self._job, self._run, self._host, self._clock)
 
     def _world(self) -> World:
@@ -225,9 +237,10 @@ class Agent:
         has_news = last is None or (last.phase, last.ready_for, last.restored) != news
         if self._clock.monotonic() - self._beaten < (timings.poll if has_news else timings.heartbeat):
             return
-        counter, step = last.counter + 1 if last else 1, work.task.step if work.task else None
+        counter, task = last.counter + 1 if last else 1, work.task
+        step, idle_for = (task.step, task.idle_for) if task else (None, 0)
         beat = Heartbeat(
-            self._id, host.vm, host.address, self._born, counter, news[0], news[1], work.port, news[2], step
+            self._id, host.vm, host.address, self._born, counter, news[0], news[1], work.port, news[2], step, idle_for
         )
         self._run.put_heartbeat(beat)
         self._beat, self._beaten = beat, self._clock.monotonic()

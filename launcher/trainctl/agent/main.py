@@ -15,6 +15,7 @@ from trainctl.agent.hosts.gcp import GcpHost
 from trainctl.agent.hosts.local import LocalHost
 from trainctl.agent.loop import Agent
 from trainctl.agent.node import NOTICE, Node
+from trainctl.agent.notifier import Notifier
 from trainctl.agent.sweep.lane import Lane
 from trainctl.agent.work import Work
 from trainctl.errors import StorageError
@@ -35,11 +36,18 @@ def connect(config: dict[str, Any], folder: Path) -> Agent | Lane:
     run = RunStore(host.bucket, keys.launch_of(config["run"]))
     job = retrying(_read_run, run)
     (folder / NOTICE).unlink(missing_ok=True)
+    notifier = Notifier(job, host, folder, RunStore(host.bucket, config["run"])) if job.notify else None
     agent: Agent | Lane
     if job.sweep:
-        agent = Lane(job, run, [lane.id for lane in job.lanes].index(config["run"]), host, folder)
+        agent = Lane(job, run, [lane.id for lane in job.lanes].index(config["run"]), host, folder, notifier)
     else:
-        agent = Agent(job, run, host, lambda node_id, wake: Work(Node.open(job, run, host, folder, node_id, wake)))
+        agent = Agent(
+            job,
+            run,
+            host,
+            lambda node_id, wake: Work(Node.open(job, run, host, folder, node_id, wake)),
+            notifier=notifier,
+        )
     # The handler may interrupt code that holds a lock, so the work is left to a thread.
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=agent.notice, daemon=True).start())
     return agent

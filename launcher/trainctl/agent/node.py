@@ -9,6 +9,7 @@ import trainctl
 from trainctl.agent.command import Command
 from trainctl.agent.hosts import Host
 from trainctl.agent.logs import LogShipper
+from trainctl.agent.metrics import MetricShipper
 from trainctl.records.job import Job
 from trainctl.sdk import contract
 from trainctl.store.run import RunStore
@@ -24,7 +25,8 @@ class Node:
     host: Host
     folder: Path
     logs: LogShipper
-    metrics: LogShipper
+    metrics: MetricShipper
+    system: MetricShipper
     wake: Callable[[], None]
     """Tells the loop that there is something new to decide on."""
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
@@ -32,11 +34,11 @@ class Node:
 
     @classmethod
     def open(cls, job: Job, run: RunStore, host: Host, folder: Path, node_id: str, wake: Callable[[], None]) -> "Node":
-        logs, metrics = (
-            LogShipper(run, key, node_id, host.vm, folder / "spool", job.timings)
-            for key in (run.keys.logs, run.keys.metrics)
-        )
-        return cls(node_id, job, run, host, folder, logs, metrics, wake)
+        source, timings = (node_id, host.vm, folder / "spool"), job.timings
+        logs = LogShipper(run, run.keys.logs, *source, timings.ship_logs)
+        metrics = MetricShipper(run, run.keys.metrics, *source, timings.ship_logs)
+        system = MetricShipper(run, run.keys.system, *source, timings.sync_outputs)
+        return cls(node_id, job, run, host, folder, logs, metrics, system, wake)
 
     @property
     def workdir(self) -> Path:
@@ -62,7 +64,8 @@ class Node:
     def environment(self) -> dict[str, str]:
         """The variables of `setup`, on which those of `run` build."""
         job = self.job
-        env = {"PYTHONUNBUFFERED": "1", **self.host.environment(), **job.env, **self.secrets}
+        secrets = {name: value for name, value in self.secrets.items() if name not in job.withheld}
+        env = {"PYTHONUNBUFFERED": "1", **self.host.environment(), **job.env, **secrets}
         source = str(Path(trainctl.__file__).parents[1])
         return env | {
             "PYTHONPATH": os.pathsep.join(filter(None, [env.get("PYTHONPATH"), source])),

@@ -8,7 +8,6 @@ from trainctl.cli import options
 from trainctl.cli.options import CloudName, Json, RunName, WorkspacePath
 from trainctl.cli.runs import report, with_node
 from trainctl.cli.terminal import Terminal, print_json, say
-from trainctl.errors import UsageError
 
 
 def preempt(
@@ -39,12 +38,8 @@ def extend(
 ) -> None:
     """Add to a live run's deadline, the watchdog's included."""
     from trainctl.ops.control import extend
-    from trainctl.spec.units import duration
 
-    try:
-        seconds = duration(time)
-    except ValueError as error:
-        raise UsageError(f"--time: {error}") from None
+    seconds = options.duration("--time", time)
     directory = options.directory(workspace, cloud)
     extend(found := directory.find(run), seconds, directory.workspace, Terminal())
     report(found, found.status(), as_json, judge=False)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from trainctl.views.runs import Run
 
 Detach = Annotated[bool, typer.Option("--detach", "-d", help="Return once the nodes are allocated.")]
+Queue = Annotated[bool, typer.Option("--queue", help="Wait until the team's GPU quota has room.")]
 ExpectPlan = Annotated[
     str | None, typer.Option(metavar="HASH", help="Refuse unless the plan has this hash, from 'preview'.")
 ]
@@ -31,6 +32,7 @@ def up(
     workspace: WorkspacePath = None,
     detach: Detach = False,
     yes: Yes = False,
+    queue: Queue = False,
     expect_plan: ExpectPlan = None,
     resume_from: Annotated[str | None, typer.Option(metavar="RUN", help="Begin with this run's checkpoint.")] = None,
     as_json: Json = False,
@@ -45,7 +47,7 @@ def up(
     source = None if resume_from is None else options.directory(workspace, None).find_results(resume_from)
     if source and not has_checkpoint(source):
         raise no_checkpoint(source)
-    _see_out(_launch(_from_files(loaded), yes, expect_plan, source), detach, as_json)
+    _see_out(_launch(_from_files(loaded), yes, queue, expect_plan, source), detach, as_json)
 
 
 def resume(
@@ -55,6 +57,7 @@ def resume(
     workspace: WorkspacePath = None,
     detach: Detach = False,
     yes: Yes = False,
+    queue: Queue = False,
     as_json: Json = False,
 ) -> None:
     """Launch a new run from an ended run's spec, code and last checkpoint. A sweep runs its remaining trials."""
@@ -69,7 +72,7 @@ def resume(
             Terminal().warn(f"{source.job.id} has no checkpoint, so the job starts from the beginning.")
         return prepared
 
-    _see_out(_launch(prepare, yes, None, source if inherits else None), detach, as_json)
+    _see_out(_launch(prepare, yes, queue, None, source if inherits else None), detach, as_json)
 
 
 def run(
@@ -86,6 +89,7 @@ def run(
     workspace: WorkspacePath = None,
     detach: Detach = False,
     yes: Yes = False,
+    queue: Queue = False,
     as_json: Json = False,
 ) -> None:
     """Launch this folder with no spec file."""
@@ -106,7 +110,7 @@ def run(
         "--docker-image": ("container", docker_image),
     }
     overrides = [Override(path, value, option) for option, (path, value) in given.items() if value is not None]
-    _see_out(_launch(_from_files(options.load(None, cloud, sets, workspace, overrides)), yes), detach, as_json)
+    _see_out(_launch(_from_files(options.load(None, cloud, sets, workspace, overrides)), yes, queue), detach, as_json)
 
 
 def _from_files(loaded: "Loaded") -> Callable[[IO[bytes]], "Prepared"]:
@@ -116,7 +120,11 @@ def _from_files(loaded: "Loaded") -> Callable[[IO[bytes]], "Prepared"]:
 
 
 def _launch(
-    prepare: Callable[[IO[bytes]], "Prepared"], yes: bool, expect_plan: str | None = None, source: "Run | None" = None
+    prepare: Callable[[IO[bytes]], "Prepared"],
+    yes: bool,
+    queue: bool,
+    expect_plan: str | None = None,
+    source: "Run | None" = None,
 ) -> "Run":
     from trainctl.cli import review
     from trainctl.ops.preview import preview
@@ -125,7 +133,7 @@ def _launch(
 
     with tempfile.TemporaryFile() as archive:
         prepared = prepare(archive)
-        secret_values = read_secrets(prepared.plan.spec.secrets)
+        secret_values = read_secrets(prepared.plan.spec)
         found = preview(prepared)
         say(review.as_text(found) + "\n", err=True)
         refuse_violations(found.violations)
@@ -137,7 +145,7 @@ def _launch(
         if prepared.cloud.bills:
             prepared.cloud.sign_in()
             confirmation(yes)("Create this?")
-        return launch(prepared, archive, secret_values, source, Terminal())
+        return launch(prepared, archive, secret_values, source, queue, Terminal())
 
 
 def _see_out(run: "Run", detach: bool, as_json: bool) -> None:

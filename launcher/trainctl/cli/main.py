@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import trainctl
-from trainctl.cli import account, cleanup, control, images, launch, runs, specs, sweeps, workspace
+from trainctl.cli import account, cleanup, control, images, launch, models, runs, specs, sweeps, tracking, workspace
 from trainctl.cli.terminal import say
 from trainctl.errors import TrainctlError
 
@@ -25,9 +25,12 @@ for command in (
     runs.status,
     runs.wait,
     runs.logs,
-    runs.metrics,
+    tracking.metrics,
+    tracking.compare,
     sweeps.trials,
     runs.download,
+    tracking.ui,
+    tracking.team,
     control.preempt,
     control.extend,
     cleanup.destroy,
@@ -39,6 +42,7 @@ for command in (
     app.command()(command)
 app.add_typer(workspace.app, name="workspace")
 app.add_typer(images.app, name="image")
+app.add_typer(models.app, name="model")
 
 
 def _version(asked: bool) -> None:

@@ -50,6 +50,21 @@ def overrides(cloud: str | None, sets: list[str] | None) -> list["Override"]:
     return [*map(Override.parse, sets or ()), *([] if cloud is None else [Override("cloud", cloud, "--cloud")])]
 
 
+def pairs(option: str, typed: list[str] | None) -> dict[str, str]:
+    if faulty := [text for text in typed or () if "=" not in text[1:]]:
+        raise UsageError(f"{option}: '{faulty[0]}' is not KEY=VALUE. Try '{option} team=vision'.")
+    return {key: value for key, _, value in (text.partition("=") for text in typed or ())}
+
+
+def duration(option: str, typed: str) -> float:
+    from trainctl.spec import units
+
+    try:
+        return units.duration(typed)
+    except ValueError as error:
+        raise UsageError(f"{option}: {error}") from None
+
+
 def cloud_name(typed: str | None) -> str | None:
     from trainctl.spec.faults import quoted, suggest
     from trainctl.spec.model import CLOUDS

@@ -6,13 +6,14 @@ from datetime import datetime
 import typer
 
 from trainctl.cli import scoreboard
-from trainctl.cli.terminal import inert, log_text, say, table
+from trainctl.cli.terminal import inert, log_text, number, say, table
 from trainctl.records.log import Cause
 from trainctl.records.status import Status
 from trainctl.spec.units import format_bytes, format_duration
 from trainctl.views.lines import Line
 from trainctl.views.runs import Run
 from trainctl.views.story import Chapter, story, warnings
+from trainctl.views.summary import Summary, latest
 from trainctl.views.sweeps import SweepStatus
 
 _NODE_COLOURS = ("cyan", "magenta", "green", "blue")
@@ -65,6 +66,13 @@ def print_status(run: Run, status: Status) -> None:
     for newest in status.history.kept(job.keep)[:1]:
         step = "" if newest.step is None else f"step {newest.step:,}, "
         rows.append(("checkpoint", f"{step}{format_bytes(newest.bytes)}, from {clock(newest.at)}"))
+    if (last := latest(run, status)).values and not job.sweep:
+        values = ", ".join(f"{name} {number(value)}" for name, value in list(last.values.items())[:5])
+        rows.append(("metrics", values + f", at step {last.step}" * (last.step is not None)))
+    if job.labels:
+        rows.append(("labels", ", ".join(f"{key}={value}" for key, value in job.labels.items())))
+    if job.git:
+        rows.append(("commit", job.git.commit[:12] + ", with uncommitted changes" * job.git.dirty))
     if job.resumed_from:
         rows.append(("resumes", job.resumed_from))
     if isinstance(status, SweepStatus):
@@ -92,13 +100,18 @@ def _chapter_row(chapter: Chapter, status: Status) -> tuple[object, ...]:
     return chapter.attempt, clock(chapter.started), begun, ended, lost if chapter.ended_by else "", recovery
 
 
-def runs_table(found: list[tuple[Run, Status]], owners: bool) -> str:
-    rows = [["ID", "NAME", "OWNER", "CLOUD", "STATE", "REASON", "NODES", "STARTED", "TIME", "COST"]]
-    for run, status in found:
-        job = run.job
-        name = job.name if len(job.name) <= 30 else job.name[:27] + "..."
-        reason = status.outcome.reason if status.outcome else ""
-        times = [clock(job.created), elapsed(status.seconds)]
-        nodes = f"{status.nodes_up}/{job.vms}"
-        rows.append([job.id, name, job.owner, job.cloud, status.state, reason, nodes, *times, dollars(status.cost_usd)])
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def runs_table(found: list[Summary], owners: bool) -> str:
+    rows = [["ID", "NAME", "OWNER", "CLOUD", "STATE", "REASON", "NODES", "STARTED", "TIME", "COST", "LAST", "LABELS"]]
+    for run in found:
+        state = run["state"] + " (idle GPUs)" * bool(run["idle_since"])
+        times = [clock(datetime.fromisoformat(run["created"]).timestamp()), elapsed(run["seconds"])]
+        last = "".join(f"{_cut(name, 20)}={number(value)}" for name, value in list(run["metrics"].items())[:1])
+        labels = _cut(",".join(f"{key}={value}" for key, value in run["labels"].items()), 40)
+        who = [run["id"], _cut(run["name"], 30), run["owner"], run["cloud"]]
+        nodes = f"{run['nodes_up']}/{run['nodes']}"
+        rows.append([*who, state, run["reason"] or "", nodes, *times, dollars(run["cost_usd"]), last, labels])
     return table([row if owners else row[:2] + row[3:] for row in rows])

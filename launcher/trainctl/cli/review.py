@@ -54,6 +54,7 @@ def _summary(preview: Preview) -> list[tuple[str, str]]:
     rows += [
         ("code", f"{count(len(files.sizes), 'file')}, {format_bytes(files.bytes)}"),
         *[("secrets", ", ".join(plan.spec.secrets))] * bool(plan.spec.secrets),
+        *[("notify", ", ".join(plan.spec.notify))] * bool(plan.spec.notify),
         ("limit", elapsed(seconds) + " (from limits.cost)" * (reason == "cost_limit")),
     ]
     return [*rows, ("plan", plan.hash)]

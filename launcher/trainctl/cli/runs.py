@@ -1,8 +1,7 @@
 """Commands that read runs."""
 
+import contextlib
 import dataclasses
-import json
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +9,7 @@ import typer
 
 from trainctl.cli import options
 from trainctl.cli.options import CloudName, Json, Node, RunName, WorkspacePath
-from trainctl.cli.terminal import Terminal, print_json, say, table
+from trainctl.cli.terminal import Terminal, json_list, print_json, say
 from trainctl.errors import CloudError, UsageError
 
 if TYPE_CHECKING:
@@ -34,22 +33,26 @@ def report(run: "Run", status: "Status", as_json: bool, judge: bool) -> None:
 
 def ls(
     everyone: Annotated[bool, typer.Option("--all", "-a", help="The whole team's runs.")] = False,
+    owner: Annotated[str | None, typer.Option(metavar="NAME", help="Only this teammate's.")] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only those with it. Repeatable.")
+    ] = None,
     cloud: CloudName = None,
     workspace: WorkspacePath = None,
     as_json: Json = False,
 ) -> None:
     """List your runs, the newest first."""
     from trainctl.cli import render
-    from trainctl.views.summary import summary
 
-    directory = options.directory(workspace, cloud)
-    found = directory.statuses(everyone)
+    directory, labels = options.directory(workspace, cloud), options.pairs("--label", label).items()
+    every = directory.summaries(everyone := everyone or owner is not None)
+    found = [run for run in every if owner in (None, run["owner"]) and labels <= run["labels"].items()]
     if as_json:
-        print_json([summary(run, status) for run, status in found])
+        print_json(found)
     elif found:
         say(render.runs_table(found, owners=everyone))
     elif not directory.failures:
-        say("There are no runs yet. Start with 'trainctl init'.", err=True)
+        say("No run matches." if every else "There are no runs yet. Start with 'trainctl init'.", err=True)
     if directory.failures:
         raise typer.Exit(CloudError.exit_code)
 
@@ -84,36 +87,16 @@ def logs(
     from trainctl.views.lines import Line, lines_of
 
     found = with_node(options.directory(workspace, cloud).find(run), node)
-    collected: list[Line] = []
-    on_line = collected.append if as_json else render.print_line
-    if keep_following:
-        watch(found, on_line, node, scores=False)
-    else:
-        for line in lines_of(found, node).new():
-            on_line(line)
-    if as_json:
-        print_json([dataclasses.asdict(line) for line in collected])
+    with json_list() if as_json else contextlib.nullcontext() as add:
 
+        def on_line(line: Line) -> None:
+            add(vars(line)) if add else render.print_line(line)
 
-def metrics(
-    run: RunName = None, cloud: CloudName = None, workspace: WorkspacePath = None, as_json: Json = False
-) -> None:
-    """List the points that the job has logged."""
-    from trainctl.views.metrics import metrics
-
-    found = metrics(options.directory(workspace, cloud).find_results(run))
-    if found.unreadable:
-        Terminal().warn(f"""{found.unreadable} line(s) were left out. Write each like {{"step": 1, "loss": 0.5}}.""")
-    if as_json:  # JSON has no NaN and no infinity, so those are text
-        print_json([vars(p) | ({} if math.isfinite(p.value) else {"value": json.dumps(p.value)}) for p in found.points])
-    elif found.points:
-        say(
-            table(
-                [("NAME", "STEP", "VALUE"), *((point.name, point.step, f"{point.value:g}") for point in found.points)]
-            )
-        )
-    else:
-        say("There are no points. A job calls trainctl.log, or appends to $TRAINCTL_METRICS_FILE.", err=True)
+        if keep_following:
+            watch(found, on_line, node, scores=False)
+        else:
+            for line in lines_of(found, node).new():
+                on_line(line)
 
 
 def download(

@@ -5,7 +5,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from trainctl.cli.terminal import inert, say, table
+from trainctl.cli.terminal import inert, number, say, table
 from trainctl.records.journal import TrialState
 from trainctl.records.space import Sweep
 from trainctl.records.study import Trial
@@ -15,12 +15,8 @@ from trainctl.views.sweeps import SweepStatus
 ROWS = 15
 
 
-def _short(value: str | float | None) -> str:
-    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
 def _settings(sweep: Sweep, trial: Trial) -> str:
-    return " ".join(f"{name}={_short(value)}" for name, value in sweep.values(trial.point).items())
+    return " ".join(f"{name}={number(value)}" for name, value in sweep.values(trial.point).items())
 
 
 def _state(trial: Trial) -> str:
@@ -32,7 +28,7 @@ def trials_table(status: SweepStatus, trials: Sequence[Trial]) -> str:
     rows = [["", "ID", "STATE", sweep.metric, *(each.name for each in sweep.space), "TIME"]]
     for trial in trials:
         seconds = max(0, round((trial.ended or status.now) - trial.started))
-        values = map(_short, [trial.value, *sweep.values(trial.point).values()])
+        values = map(number, [trial.value, *sweep.values(trial.point).values()])
         rows.append(["*" * (trial is best), trial.id, _state(trial), *values, format_duration(seconds)])
     return table(rows)
 
@@ -46,7 +42,7 @@ def tally(status: SweepStatus) -> str:
 def standing(status: SweepStatus) -> str:
     if not (best := status.study.best):
         return f"Trials: {tally(status)}."
-    result = f"{status.sweep.metric} = {_short(best.value)}"
+    result = f"{status.sweep.metric} = {number(best.value)}"
     return f"Trials: {tally(status)}. Best: trial {best.number}, {result}, with {_settings(status.sweep, best)}"
 
 
@@ -95,8 +91,8 @@ def _line_by_line() -> Iterator[Callable[[SweepStatus], None]]:
         sweep, best = status.sweep, status.study.best
         for trial in (trial for trial in status.study.own if not trial.is_open and trial.number not in told):
             told.add(trial.number)
-            result = f", {sweep.metric} = {_short(trial.value)}" * (trial.value is not None)
-            lead = f"  (best so far: {_short(best.value)}, trial {best.number})" if best else ""
+            result = f", {sweep.metric} = {number(trial.value)}" * (trial.value is not None)
+            lead = f"  (best so far: {number(best.value)}, trial {best.number})" if best else ""
             say(inert(f"    {trial.id}: {_state(trial)}{result}, with {_settings(sweep, trial)}{lead}"), err=True)
 
     yield show

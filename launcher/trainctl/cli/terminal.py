@@ -39,6 +39,24 @@ def print_json(document: object) -> None:
     typer.echo(json.dumps(document, indent=2))
 
 
+@contextmanager
+def json_list() -> Iterator[Callable[[object], None]]:
+    """Prints each item as it comes, for a list too long to hold."""
+    lead = "["
+
+    def add(item: object) -> None:
+        nonlocal lead
+        sys.stdout.write(f"{lead}\n  {json.dumps(item)}")
+        lead = ","
+
+    yield add
+    typer.echo("[]" if lead == "[" else "\n]")
+
+
+def number(value: object) -> str:
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
 def table(rows: Sequence[Sequence[object]], indent: str = "") -> str:
     """Aligned columns that are never cut or wrapped, so that an id can be copied and a line can be grepped."""
     from rich.cells import cell_len

@@ -90,8 +90,11 @@ class Cloud(Protocol):
     def state_bucket(self) -> Bucket:
         """What only launchers may touch."""
 
-    def prepare(self, plan: Plan, progress: Progress) -> tuple[str, ...]:
-        """Checks the account and its quota, makes the workspace if it is missing, and returns the zones to try."""
+    def prepare(self, plan: Plan, progress: Progress, patient: bool = False) -> tuple[str, ...]:
+        """Checks the account and its quota, makes the workspace if it is missing, and returns the zones to try.
+
+        A `patient` launch will wait for its teammates' runs, so the quota that is in use now refuses nothing.
+        """
 
     def checks(self, plan: Plan | None) -> Iterator[Check]:
         """Whether a launch would work. This changes nothing."""

@@ -255,13 +255,13 @@ class RemoteCloud(Cloud, ABC):
             self.bucket.folders(keys.RUNS)
             yield Check("workspace", "ok", self.bucket.url)
 
-    def prepare(self, plan: Plan, progress: Progress) -> tuple[str, ...]:
+    def prepare(self, plan: Plan, progress: Progress, patient: bool = False) -> tuple[str, ...]:
         self._need_pulumi()
         progress.phase(f"Checking {self.label}")
         zones, quota = self.zones(plan), self._quota(plan)
-        if quota.status == "failed":
+        if quota.status == "failed" and not patient:
             raise CloudError(f"{quota.detail} Nothing was created.")
-        if quota.status == "warning":
+        if quota.status != "ok":
             progress.note(quota.detail)
         self.ensure_workspace(progress)
         return zones

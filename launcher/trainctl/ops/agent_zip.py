@@ -19,7 +19,7 @@ def agent_zip() -> bytes:
             folder = Path(str(resources.files(package)))
             for path in sorted(folder.rglob("*")):
                 name = path.relative_to(folder.parent)
-                if path.is_file() and not any(part.startswith((".", "__pycache__")) for part in name.parts):
+                if path.is_file() and not any(part.startswith((".", "__pycache__", "static")) for part in name.parts):
                     archive.writestr(zipfile.ZipInfo(name.as_posix()), path.read_bytes())
     return buffer.getvalue()
 

@@ -37,7 +37,7 @@ def destroy(directory: Directory, text: str | None, purge: bool, confirm: Callab
 def _only_run_here(directory: Directory) -> Run | None:
     here = directory.launched_here()
     if not here:
-        if live := [run.job.id for run, status in directory.statuses(everyone=False) if not status.outcome]:
+        if live := [run["id"] for run in directory.summaries(everyone=False) if not run["ended"]]:
             raise UsageError(f"No run was launched from this folder. Name one of yours: {either(live)}.")
         if directory.failures:
             raise CloudError("Cannot tell whether you have live runs. Mend the above, and try again.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from trainctl.errors import RecordError, UsageError
 from trainctl.progress import Progress
 from trainctl.records.checkpoints import Manifest
-from trainctl.store.bucket import in_parallel
+from trainctl.store.bucket import Bucket, Item, in_parallel
 from trainctl.store.checkpoints import CheckpointStore, Damaged
 from trainctl.views.outputs import outputs
 from trainctl.views.runs import Run
@@ -32,17 +32,19 @@ def download(run: Run, into: Path, rank: int | None, progress: Progress) -> Down
     if not found.files:
         why = "They were purged." if run.is_purged() else "A job keeps what it writes to $TRAINCTL_OUTPUT_DIR."
         progress.warn(f"{run.job.id} has no outputs. {why}")
-    total = sum(item.size for item in found.files.values())
+    return fetch_files(run.store.bucket, found.files, into, progress)
+
+
+def fetch_files(bucket: Bucket, files: dict[str, Item], into: Path, progress: Progress) -> Downloaded:
+    total = sum(item.size for item in files.values())
     try:
-        for folder in {into, *((into / name).parent for name in found.files)}:
+        for folder in {into, *((into / name).parent for name in files)}:
             folder.mkdir(parents=True, exist_ok=True)
         with progress.transfer("Downloading", total) as advance:
-            in_parallel(
-                lambda name: run.store.bucket.download(found.files[name].key, into / name, advance), found.files
-            )
+            in_parallel(lambda name: bucket.download(files[name].key, into / name, advance), files)
     except OSError as error:
         raise _unwritable(error, into) from None
-    return Downloaded(str(into), sorted(found.files), total)
+    return Downloaded(str(into), sorted(files), total)
 
 
 def download_checkpoint(run: Run, into: Path, progress: Progress) -> Downloaded:

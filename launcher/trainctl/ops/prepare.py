@@ -9,9 +9,11 @@ from trainctl.clouds import CLOUDS
 from trainctl.clouds.base import Cloud
 from trainctl.ops import workdir
 from trainctl.ops.agent_zip import agent_digest
+from trainctl.ops.git import git_state
 from trainctl.plan.build import Plan
 from trainctl.plan.recipe import recipe_for
 from trainctl.progress import Progress
+from trainctl.records.job import Git
 from trainctl.spec.faults import Problem
 from trainctl.spec.load import Loaded
 from trainctl.store import bundle
@@ -24,6 +26,7 @@ class Prepared:
     folder: Path
     """The spec's."""
     files: workdir.Selection
+    git: Git | None = None
 
 
 def check(loaded: Loaded, progress: Progress, like: Cloud | None = None) -> tuple[Plan, Cloud]:
@@ -56,4 +59,5 @@ def prepare(loaded: Loaded, progress: Progress, archive: IO[bytes] | None = None
         code = bundle.pack(files.root, files.sizes, archive)
     except OSError as error:
         raise workdir.unreadable(error) from None
-    return Prepared(dataclasses.replace(plan, code=code, agent=agent_digest()), cloud, loaded.folder, files)
+    git = git_state(files.root) if archive else None
+    return Prepared(dataclasses.replace(plan, code=code, agent=agent_digest()), cloud, loaded.folder, files, git)

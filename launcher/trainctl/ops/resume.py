@@ -53,7 +53,7 @@ def prepare_again(
             shutil.copyfileobj(file, archive)
         with tarfile.open(code) as tar:
             files = Selection(Path(), {member.name: member.size for member in tar})
-    return Prepared(dataclasses.replace(plan, code=job.code, agent=agent_digest()), cloud, Path.cwd(), files)
+    return Prepared(dataclasses.replace(plan, code=job.code, agent=agent_digest()), cloud, Path.cwd(), files, job.git)
 
 
 def _going_on(plan: Plan, before: SweepStatus) -> Plan:

@@ -1,36 +1,89 @@
 """The workspace's `policy.max_gpus`, across all of the team's live runs."""
 
-import contextlib
-from collections.abc import Iterator
+import dataclasses
+import time
+from collections.abc import Callable, Sequence
 
-from trainctl.clouds.base import Cloud
+from trainctl.clouds.base import Cloud, LaunchFailed
 from trainctl.errors import UsageError
 from trainctl.plan.build import Plan
+from trainctl.progress import Progress
+from trainctl.records.reasons import Reason
+from trainctl.store.admissions import Admission, append_admission, last_admission
 from trainctl.store.bucket import in_parallel
-from trainctl.store.claim import Claim
-from trainctl.store.run import run_ids
 from trainctl.views.runs import Run
 from trainctl.views.sweeps import open_run
+from trainctl.views.worklist import Worklist
 
 
-def _holder(cloud: Cloud, run_id: str) -> Run | None:
-    run = open_run(cloud, run_id)
-    return run if run and run.job.gpus and not run.status().outcome else None
+class NoRoom(UsageError):
+    pass
 
 
-@contextlib.contextmanager
-def room_for(plan: Plan, cloud: Cloud) -> Iterator[None]:
-    """No other launch is admitted during the block, so a job that is recorded in it keeps the team within bounds."""
-    most = plan.workspace.policy.max_gpus
-    if most is None or not plan.gpus or not cloud.bills:
-        yield
+@dataclasses.dataclass(frozen=True)
+class Holder:
+    run: Run
+    gpus: int
+
+
+def quota_for(plan: Plan, cloud: Cloud) -> int | None:
+    """None if none applies."""
+    return plan.workspace.policy.max_gpus if plan.gpus and cloud.bills else None
+
+
+def _live(cloud: Cloud) -> list[Holder]:
+    """A run that only seems to have ended is ended for good, so that it cannot come back to GPUs given away."""
+
+    def holder(run_id: str) -> Holder | None:
+        if not (run := open_run(cloud, run_id)) or not run.job.gpus:
+            return None
+        status = run.settled_status()
+        if run.store.decide(lambda history: status.outcome).outcome:
+            return None
+        return Holder(run, status.gpus_held or run.job.gpus * run.job.vms)
+
+    return list(filter(None, in_parallel(holder, Worklist(cloud).unsettled())))
+
+
+def _shortage(plan: Plan, most: int, holders: Sequence[Holder]) -> str | None:
+    if (held := sum(holder.gpus for holder in holders)) + plan.gpus <= most:
+        return None
+    listed = (f"\n  {one.run.job.id} ({one.run.job.owner}): {one.gpus}" for one in holders)
+    return f"the run needs {plan.gpus} GPUs, and {held} of the team's {most} are taken:{''.join(listed)}"
+
+
+def _refusal(shortage: str) -> NoRoom:
+    return NoRoom(f"policy.max_gpus: {shortage}\n  Add --queue to wait for them.")
+
+
+def check_room(plan: Plan, cloud: Cloud) -> None:
+    """Holds nothing. It spares a launch the wait for a bake, only to be refused."""
+    if (most := quota_for(plan, cloud)) is None:
         return
-    with Claim(cloud.state_bucket, "gpus", cloud.timings).held(lambda: None):
-        jobs = [run.job for run in in_parallel(lambda name: _holder(cloud, name), run_ids(cloud.bucket)) if run]
-        if (held := sum(job.gpus * job.vms for job in jobs)) + plan.gpus > most:
-            holders = "".join(f"\n  {job.id} ({job.owner}): {job.gpus * job.vms}" for job in jobs)
-            raise UsageError(
-                f"policy.max_gpus: the run needs {plan.gpus} GPUs, and the team holds {held} of its {most}. "
-                f"Launch when one of these has ended:{holders}"
-            )
-        yield
+    if shortage := _shortage(plan, most, [holder for holder in _live(cloud) if not holder.run.job.queued]):
+        raise _refusal(shortage)
+
+
+def admit(plan: Plan, run: Run, queue: bool, progress: Progress, renew: Callable[[], None]) -> None:
+    """For a run that is recorded as queued. Those that wait are admitted in the order in which they came."""
+    job, bucket, most, told = run.job, run.cloud.state_bucket, quota_for(plan, run.cloud), False
+    assert most is not None
+    while not run.store.replay().ending:
+        renew()
+        number, last = last_admission(bucket)
+        others = [holder for holder in _live(run.cloud) if holder.run.job.id != job.id]
+        waiting = [one for one in others if one.run.job.queued and one.run.job.id not in last.runs]
+        ahead = [one for one in waiting if queue and (one.run.job.created, one.run.job.id) < (job.created, job.id)]
+        holders = [one for one in others if one not in waiting]
+        if not (shortage := _shortage(plan, most, holders + ahead)):
+            unstarted = (one.run.job.id for one in holders if one.run.job.queued)
+            if append_admission(bucket, number, Admission((*unstarted, job.id))):
+                return
+        elif not queue:
+            raise _refusal(shortage)
+        else:
+            if not told:
+                progress.phase(f"Queued as {job.id}, which needs this command to keep running: {shortage}")
+                told = True
+            time.sleep(2 * job.timings.heartbeat)
+    raise LaunchFailed(Reason.DESTROYED, "It was destroyed while it was queued.")

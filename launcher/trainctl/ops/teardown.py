@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from trainctl.progress import Progress
 from trainctl.records import keys
+from trainctl.records.events import SENT
 from trainctl.records.job import Cleanup
 from trainctl.records.log import Entry, History, Outcome, Stop
 from trainctl.records.reasons import Reason
@@ -12,6 +13,7 @@ from trainctl.store.bucket import in_parallel
 from trainctl.store.claim import Claim
 from trainctl.views.runs import Run
 from trainctl.views.sweeps import SweepRun, TrialRun
+from trainctl.views.worklist import Worklist
 
 
 def claim(run: Run) -> Claim:
@@ -31,6 +33,8 @@ def destroy(run: Run, progress: Progress, why: str) -> None:
         run.store.decide(lambda history: history.stop and history.stop.outcome(time.time()))
     if isinstance(run, TrialRun):  # its nodes go on to the next trial
         return
+    if run.job.notify:
+        _await_last_message(run)
     if run.has_group():  # first, since the claim may have to be waited for
         progress.phase("Deleting the nodes")
         delete_groups(run)
@@ -57,6 +61,14 @@ def _await_agents(run: Run, progress: Progress) -> None:
         if time.monotonic() > min(give_up, changed + timings.lost_after):
             progress.warn("The nodes did not finish in time. Outputs that they had not uploaded are lost.")
             return
+        time.sleep(timings.poll)
+
+
+def _await_last_message(run: Run) -> None:
+    timings, sent = run.job.timings, run.store.keys.notified(SENT)
+    beats = [item.modified for lane in run.lanes for item in lane.store.heartbeats()]
+    give_up = max(beats, default=0) + timings.notify_patience
+    while time.time() < give_up and not run.store.bucket.exists(sent) and run.has_group():
         time.sleep(timings.poll)
 
 
@@ -103,3 +115,4 @@ def purge(run: Run, others: Callable[[], list[Run]]) -> None:
     if all(job.code != run.job.code for job in kept):
         run.store.bucket.delete(keys.code(run.job.code))
     run.store.put_cleanup(Cleanup(time.time(), purged=True))
+    Worklist(run.cloud).forget(run.job.id)

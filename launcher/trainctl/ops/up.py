@@ -1,6 +1,7 @@
 """Launching a run."""
 
 import contextlib
+import dataclasses
 import io
 import secrets
 import time
@@ -26,10 +27,12 @@ from trainctl.views.runs import Run
 from trainctl.views.sweeps import SweepRun
 
 
-def launch(prepared: Prepared, archive: IO[bytes], secret_values: str, source: Run | None, progress: Progress) -> Run:
+def launch(
+    prepared: Prepared, archive: IO[bytes], secret_values: str, source: Run | None, queue: bool, progress: Progress
+) -> Run:
     """Returns when the run needs its launcher no more: its VMs are allocated, or it has ended and is removed.
 
-    It begins with the checkpoint of `source`, or with its trials.
+    It begins with the checkpoint of `source`, or with its trials. With `queue`, it waits for the team's GPUs.
     """
     plan, cloud = prepared.plan, prepared.cloud
     new_id = run_id(plan.name, "".join(secrets.choice(SUFFIX_ALPHABET) for _ in range(SUFFIX_LENGTH)))
@@ -37,9 +40,10 @@ def launch(prepared: Prepared, archive: IO[bytes], secret_values: str, source: R
     launches.remember(launches.Remembered(new_id, plan.name, time.time(), cloud.name, cloud.account, folders))
     with contextlib.ExitStack() as claimed:
         try:
-            zones = cloud.prepare(plan, progress)
-            with team_quota.room_for(plan, cloud):  # so that nobody waits for a bake only to be refused
-                pass
+            rationed = team_quota.quota_for(plan, cloud) is not None
+            zones = cloud.prepare(plan, progress, patient=queue and rationed)
+            if not queue:
+                team_quota.check_room(plan, cloud)
             _upload(prepared, archive, progress)
             image, failure = None, None
             try:
@@ -47,19 +51,23 @@ def launch(prepared: Prepared, archive: IO[bytes], secret_values: str, source: R
             except LaunchFailed as error:
                 failure = error
             origin = source.job.id if source else None
-            job = bind(
-                plan, Launch(new_id, owner(), time.time(), zones, cloud.self_delete, cloud.timings, image, origin)
+            begun = Launch(
+                new_id, owner(), time.time(), zones, cloud.self_delete, cloud.timings, image, origin, prepared.git
             )
+            job = dataclasses.replace(bind(plan, begun), queued=rationed and not failure)
             run = (SweepRun if job.sweep else Run)(cloud, RunStore(cloud.bucket, job.id), job)
             claimed.enter_context(teardown.claim(run).held(lambda: None))
-            with team_quota.room_for(plan, cloud):
-                run.store.put_job(job)
+            run.store.put_job(job)
         except BaseException:
             launches.forget(new_id)
             raise
         try:
             if failure:
                 raise failure
+            if job.queued:
+                team_quota.admit(plan, run, queue, progress, lambda: _lease(run, time.time() + job.timings.lease))
+                run.job = job = bind(plan, dataclasses.replace(begun, now=time.time()))
+                run.store.put_job(job)
             progress.phase(f"Launching {job.id}")
             _upload(prepared, archive, progress)  # a purge of another run may have taken the same code away
             if source:
@@ -68,6 +76,10 @@ def launch(prepared: Prepared, archive: IO[bytes], secret_values: str, source: R
             if job.secrets:
                 in_parallel(lambda lane: cloud.put_secrets(lane, secret_values), job.lanes)
             _create(run, plan, progress)
+        except team_quota.NoRoom:
+            run.store.bucket.delete_folder(run.store.keys.root)
+            launches.forget(new_id)
+            raise
         except BaseException as error:
             _give_up(run, error, progress)
             if not isinstance(error, LaunchFailed):

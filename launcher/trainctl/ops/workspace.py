@@ -9,6 +9,7 @@ from trainctl.ops import teardown
 from trainctl.records import keys
 from trainctl.spec.faults import either
 from trainctl.store.bucket import NoSuchBucket
+from trainctl.store.models import ModelStore, model_names
 from trainctl.views import launches
 from trainctl.views.directory import Directory
 
@@ -19,18 +20,22 @@ def destroy_workspace(cloud: Cloud, directory: Directory, purge: bool, confirm: 
         raise directory.failures[0]
     if live := [run.job.id for run in runs if not run.status().outcome]:
         raise UsageError(f"The workspace has live runs. Destroy each first: {either(live)}.")
-    if runs and not purge:
-        raise UsageError(
-            f"{cloud.bucket.url} holds the results of {len(runs)} run(s). "
-            "Download what you need, then add --purge to delete them."
-        )
-    confirm(f"Remove the workspace in {cloud.label}" + f", and the results of {len(runs)} run(s)" * bool(runs) + "?")
+    models = [store for name in model_names(cloud.bucket) if (store := ModelStore(cloud.bucket, name)).numbers()]
+    kept = " and ".join(
+        [f"the results of {len(runs)} run(s)"] * bool(runs) + [f"{len(models)} model(s)"] * bool(models)
+    )
+    if kept and not purge:
+        raise UsageError(f"{cloud.bucket.url} holds {kept}. Download what you need, then add --purge to delete them.")
+    confirm(f"Remove the workspace in {cloud.label}" + f", and {kept}" * bool(kept) + "?")
     for run in runs:
         if not run.store.cleanup():
             teardown.destroy(run, directory.progress, "Its workspace was destroyed.")
     # A supplied bucket may hold other things, even in these folders, so only what is plainly ours goes.
     for run in runs:
         cloud.bucket.delete_folder(run.store.keys.root)
+    for model in models:
+        for part in ("files", "aliases", "versions") if model.version(1) else ():
+            cloud.bucket.delete_folder(f"{model.root}/{part}")
     with contextlib.suppress(NoSuchBucket):
         for item in (item for folder in keys.UPLOADS for item in cloud.bucket.items(folder)):
             if keys.is_upload(item.key):

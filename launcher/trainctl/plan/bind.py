@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from trainctl.plan.build import Plan
-from trainctl.records.job import BootImage, Job
+from trainctl.records.job import BootImage, Git, Job
 from trainctl.timings import Timings
 
 SLUG_LENGTH = 24
@@ -23,6 +23,7 @@ class Launch:
     timings: Timings
     image: BootImage | None = None
     resumed_from: str | None = None
+    git: Git | None = None
 
 
 def slug(name: str) -> str:
@@ -72,5 +73,9 @@ def bind(plan: Plan, launch: Launch) -> Job:
         requirements=plan.requirements,
         resumed_from=launch.resumed_from,
         sweep=plan.sweep,
-        secrets=tuple(dict.fromkeys(spec.secrets)),
+        secrets=spec.private_variables,
+        withheld=tuple(name for name in spec.private_variables if name not in spec.secrets),
+        notify=spec.notify,
+        idle_gpu=spec.limits.idle_gpu,
+        git=launch.git,
     )

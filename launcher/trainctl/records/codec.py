@@ -9,6 +9,7 @@ import functools
 import json
 import types
 import typing
+from collections.abc import Callable
 from datetime import datetime
 from enum import Enum
 from typing import Any, TypeVar
@@ -20,7 +21,11 @@ T = TypeVar("T")
 
 
 def encode(record: Any, **extra: str) -> bytes:
-    return json.dumps({"format": FORMAT, **extra, **dataclasses.asdict(record)}).encode()
+    return json.dumps({"format": FORMAT, **extra, **_fields(record)}, default=_fields).encode()
+
+
+def _fields(part: Any) -> dict[str, Any]:
+    return {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
 
 
 def decode(kind: type[T], data: bytes, where: str) -> T:
@@ -42,28 +47,30 @@ def parse(data: bytes, where: str) -> dict[str, Any]:
 
 def build(kind: type[T], fields: dict[str, Any], where: str) -> T:
     try:
-        return typing.cast(T, _build(kind, fields))
+        return typing.cast(T, _builder(kind)(fields))
     except (ValueError, TypeError, AttributeError) as error:
         raise RecordError(f"{where} is damaged, or needs a newer trainctl: {error}") from None
 
 
 @functools.cache
-def _hints(kind: type) -> dict[str, Any]:
-    return typing.get_type_hints(kind)
-
-
-def _build(kind: Any, value: Any) -> Any:
+def _builder(kind: Any) -> Callable[[Any], Any]:
+    """Worked out once for each type, since a log has millions of lines."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if origin is types.UnionType:  # always `X | None`
-        return None if value is None else _build(arguments[0], value)
-    if kind is float and isinstance(value, str):  # a moment as RFC 3339 text, which is all that Terraform can write
-        return datetime.fromisoformat(value.replace("Z", "+00:00")).timestamp()
+    if origin in (types.UnionType, typing.Union):  # always `X | None`
+        present = _builder(arguments[0])
+        return lambda value: None if value is None else present(value)
     if origin is tuple:
-        return tuple(_build(arguments[0], item) for item in value)
+        item = _builder(arguments[0])
+        return lambda value: tuple(map(item, value))
     if origin is None and isinstance(kind, type):
         if dataclasses.is_dataclass(kind):
-            hints = _hints(kind)
-            return kind(**{name: _build(hints[name], item) for name, item in value.items() if name in hints})
+            fields = {name: _builder(hint) for name, hint in typing.get_type_hints(kind).items()}
+            return lambda value: kind(**{name: fields[name](item) for name, item in value.items() if name in fields})
         if issubclass(kind, Enum):
-            return kind(value)
-    return value
+            return kind
+    return _number if kind is float else lambda value: value
+
+
+def _number(value: Any) -> Any:
+    """A moment may be RFC 3339 text, which is all that Terraform can write."""
+    return datetime.fromisoformat(value.replace("Z", "+00:00")).timestamp() if isinstance(value, str) else value

@@ -25,6 +25,13 @@ class BootImage:
 
 
 @dataclass(frozen=True)
+class Git:
+    commit: str
+    dirty: bool
+    """Whether the workdir differed from it."""
+
+
+@dataclass(frozen=True)
 class Job:
     id: str
     name: str
@@ -67,7 +74,7 @@ class Job:
     """The resolved spec, shaped like the file."""
     image: BootImage | None = None
     secrets: tuple[str, ...] = ()
-    """Their names alone."""
+    """The names of all variables that the secret store holds."""
     exported: bool = False
     """A team's own Terraform or Pulumi started it, so trainctl holds no stack of it."""
     keep: int = 3
@@ -78,6 +85,13 @@ class Job:
     """The text of `boot_image.pip`."""
     resumed_from: str | None = None
     sweep: Sweep | None = None
+    git: Git | None = None
+    idle_gpu: float | None = None
+    notify: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()
+    """The secrets that are for the agent, and not for the job."""
+    queued: bool = False
+    """It waits for the team's GPUs. The record is then written once more, with its clock started anew."""
 
     @property
     def width(self) -> int:

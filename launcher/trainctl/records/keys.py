@@ -121,6 +121,17 @@ class RunKeys:
         return self._at("metrics")
 
     @property
+    def system(self) -> str:
+        return self._at("system")
+
+    @property
+    def latest(self) -> str:
+        return self._at("latest")
+
+    def notified(self, event: str) -> str:
+        return self._at("notified", event)
+
+    @property
     def blobs(self) -> str:
         return self._at("blobs")
 
@@ -135,3 +146,11 @@ class RunKeys:
 def chunk(folder: str, node: str, number: int) -> str:
     """Of the logs or the metrics."""
     return f"{folder}/{node}/{number:010}"
+
+
+def pack(folder: str, node: str, number: int) -> str:
+    return f"{folder}/{node}/pack-{number:06}"
+
+
+def latest(folder: str, attempt: int, node: str, final: bool) -> str:
+    return f"{folder}/{attempt}-{node}" + "-final" * final

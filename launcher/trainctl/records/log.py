@@ -104,6 +104,16 @@ class Extend:
 
 
 @dataclass(frozen=True)
+class Idle:
+    """No GPU of the attempt has been used for a while."""
+
+    at: float
+    attempt: int
+    since: float | None
+    """None when one is used again."""
+
+
+@dataclass(frozen=True)
 class Stop:
     """The run is to end as soon as its ranks have stopped."""
 
@@ -128,7 +138,7 @@ class Outcome:
     """False if the run ended before it had any VM."""
 
 
-Entry = Start | End | Close | Propose | Checkpoint | Reject | Extend | Stop | Outcome
+Entry = Start | End | Close | Propose | Checkpoint | Reject | Extend | Idle | Stop | Outcome
 _KINDS: dict[str, type[Entry]] = {kind.__name__.lower(): kind for kind in typing.get_args(Entry)}
 
 
@@ -175,6 +185,7 @@ class History:
     """All that were published, the oldest first."""
     rejections: tuple[Reject, ...] = ()
     extended: float = 0
+    idles: tuple[Idle, ...] = ()
 
     def after(self, entry: Entry) -> "History":
         grown = replace(self, length=self.length + 1)
@@ -198,6 +209,8 @@ class History:
                 return replace(grown, rejections=(*self.rejections, entry))
             case Extend():
                 return replace(grown, extended=self.extended + entry.seconds)
+            case Idle():
+                return replace(grown, idles=(*self.idles, entry))
             case Stop():
                 return replace(grown, stop=entry)
             case Outcome():
@@ -218,6 +231,21 @@ class History:
     @property
     def open_attempt(self) -> Attempt | None:
         return self.attempts[-1] if self.attempts and not self.attempts[-1].close else None
+
+    @property
+    def ranks(self) -> dict[tuple[int, str], int]:
+        """By attempt and VM. Setup, which is attempt 0, takes the VM's first rank."""
+        ranks: dict[tuple[int, str], int] = {}
+        for attempt in self.attempts:
+            for rank, member in enumerate(attempt.start.members):
+                ranks[attempt.number, member.vm] = rank
+                ranks.setdefault((0, member.vm), rank)
+        return ranks
+
+    @property
+    def idle_since(self) -> float | None:
+        attempt = None if self.ending else self.open_attempt
+        return self.idles[-1].since if self.idles and attempt and self.idles[-1].attempt == attempt.number else None
 
     @property
     def next_attempt(self) -> int:

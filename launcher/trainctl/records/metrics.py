@@ -1,7 +1,59 @@
-"""One line of a job's metrics."""
+"""A job's metrics: as it writes them, a line for each point, and as they are stored, a column for each name."""
 
 import json
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
+
+from trainctl.records.nodes import LogLine
+
+MAX_STEP = 2**53
+
+Number = float | str
+"""JSON has no NaN and no infinity, so those are text that `float` reads."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    attempt: int
+    steps: list[int | None]
+    values: list[Number]
+
+
+@dataclass(frozen=True)
+class MetricChunk:
+    vm: str
+    columns: tuple[Column, ...]
+    unreadable: int = 0
+    """How many lines were no JSON object of numbers."""
+
+
+@dataclass(frozen=True)
+class Latest:
+    """So that a list of runs need not read their curves."""
+
+    values: dict[str, Number]
+    step: int | None = None
+
+
+def as_number(value: float) -> Number:
+    return value if math.isfinite(value) else json.dumps(value)
+
+
+def chunk_of(vm: str, lines: Iterable[LogLine]) -> MetricChunk:
+    columns: dict[tuple[str, int], Column] = {}
+    unreadable = 0
+    for line in lines:
+        step, values = parse_point(line.text)
+        unreadable += bool(line.text) and not values
+        for name, value in values.items():
+            if (column := columns.get((name, line.attempt))) is None:
+                column = columns[name, line.attempt] = Column(name, line.attempt, [], [])
+            column.steps.append(step)
+            column.values.append(as_number(value))
+    return MetricChunk(vm, tuple(columns.values()), unreadable)
 
 
 def parse_point(text: str) -> tuple[int | None, dict[str, float]]:
@@ -10,7 +62,7 @@ def parse_point(text: str) -> tuple[int | None, dict[str, float]]:
         fields: dict[str, Any] = json.loads(text.removeprefix("\ufeff"))
         step = fields.pop("step", None)
         values = {name: float(value) for name, value in fields.items() if isinstance(value, int | float)}
-        return None if step is None else int(step), values
+        return (None, values) if step is None else (max(-MAX_STEP, min(int(step), MAX_STEP)), values)
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
         return None, {}
 

@@ -31,6 +31,8 @@ class Heartbeat:
     restored: str | None = None
     """The manifest that its checkpoint folder has been reset to."""
     step: int | None = None
+    idle_for: float = 0
+    """For how long the running command has used none of this node's GPUs."""
 
 
 @dataclass(frozen=True)

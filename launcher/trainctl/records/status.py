@@ -31,8 +31,8 @@ class Status:
     def state(self) -> State:
         if self.outcome:
             return self.outcome.reason.state
-        if not self.history.attempts:
-            return State.PROVISIONING
+        if not self.attempts:
+            return State.QUEUED if self.job.queued else State.PROVISIONING
         last = self.history.attempts[-1]
         retries_left = self.history.causes.count(Cause.FAILED) < self.job.retries
         failing = last.end and (last.close or last.end).cause is Cause.FAILED and not retries_left
@@ -47,6 +47,14 @@ class Status:
     @property
     def inferred(self) -> bool:
         return self.outcome is not self.history.outcome
+
+    @property
+    def gpus_held(self) -> int:
+        return 0 if self.outcome or self.job.queued else self.job.gpus * self.job.nodes
+
+    @property
+    def idle_since(self) -> float | None:
+        return None if self.outcome else self.history.idle_since
 
     @property
     def is_training(self) -> bool:
@@ -65,9 +73,14 @@ class Status:
         return max(0.0, (self.outcome.at if self.outcome else self.now) - self.job.created)
 
     @property
+    def node_hours(self) -> float:
+        billed = not self.job.queued and (not self.outcome or self.outcome.billed)
+        return billed * self.job.nodes * self.seconds / 3600
+
+    @property
     def cost_usd(self) -> float | None:
         """List price for every node from launch to end."""
-        if self.outcome and not self.outcome.billed:
+        if self.job.queued or (self.outcome and not self.outcome.billed):
             return 0.0
         return None if self.job.hourly_usd is None else self.job.hourly_usd * self.seconds / 3600
 
@@ -82,13 +95,15 @@ def infer_outcome(job: Job, history: History, signs: Signs, now: float) -> Outco
     """The watchdog writes no outcome, so a reader works out whether and why it has struck."""
     overdue = job.deadline + history.extended + job.timings.overdue
     silent = (signs.lease_expires or job.created + job.timings.lease) + job.timings.recheck
-    struck = min(overdue, silent)
+    struck = silent if job.queued else min(overdue, silent)
     if signs.boot_failure and not history.stop:
         return Outcome(signs.boot_failure.at, Reason.BOOT_FAILED, boot_message(signs.boot_failure))
     if now < struck:
         return None
     if history.stop:
         return history.stop.outcome(struck)
+    if job.queued:
+        return Outcome(struck, Reason.LOST, "Its launcher stopped while it was queued. Launch it again.", billed=False)
     if not signs.heartbeats:
         message = (
             "No node ever reported: the cloud gave no VM, or boot stopped before trainctl's service ran. "

@@ -24,14 +24,15 @@ def _number(name: str, value: SupportsFloat) -> float:
     raise TypeError(f"trainctl.log: {name!r} is a {type(value).__name__} and not one number. Log its mean, or a part.")
 
 
-def log(values: Mapping[str, SupportsFloat], step: SupportsIndex | None = None) -> None:
+def log(values: Mapping[str, SupportsFloat], step: SupportsIndex | None = None, *, every_rank: bool = False) -> None:
     """Records numbers, such as `{"loss": loss}`, on rank 0. Outside a run it only checks them.
 
-    With no `step`, each name's points are counted from 0.
+    With no `step`, each name's points are counted from 0. With `every_rank`, each records under names like `loss/rank3`.
     """
-    if os.environ.get("RANK", "0") != "0":
+    if (rank := os.environ.get("RANK", "0")) != "0" and not every_rank:
         return
-    point = {str(name): _number(name, value) for name, value in values.items()}
+    suffix = f"/rank{rank}" if every_rank else ""
+    point = {f"{name}{suffix}": _number(name, value) for name, value in values.items()}
     if step is not None:
         point["step"] = operator.index(step)
     if path := os.environ.get(contract.METRICS_FILE):

@@ -57,11 +57,18 @@ def _script(typed: str) -> str:
     return re.sub(r"\r\n?", "\n", typed)
 
 
+def _no_url(typed: str) -> str:
+    if "://" in typed:
+        raise ValueError("a hook's URL is a secret. Export it as a variable, and give that name, like SLACK_WEBHOOK.")
+    return typed
+
+
 def _pip(value: object) -> tuple[str, ...] | str:
     return tuple(text(item).strip() for item in value) if isinstance(value, list | tuple) else text(value).strip()
 
 
 AptPackage = Annotated[str, matching(r"[a-z0-9][a-z0-9+.:-]*(=[\w.+:~*-]+)?", "one package's name", "ffmpeg")]
+HookName = Annotated[VariableName, scalar(_no_url)]
 Script = Annotated[str, scalar(_script)]
 Zone = Annotated[str, matching(r"[a-z][a-z0-9-]{0,40}|\d", "a zone", "us-central1-a")]
 
@@ -122,8 +129,6 @@ class Checkpoints(Section):
 
 
 class Limits(Section):
-    NOT_YET: ClassVar = {"idle_gpu": "Bound the run with limits.time."}
-
     time: Duration = Field(default=24 * 3600, json_schema_extra={"default": "24h"})
     """Wall clock from launch."""
     cost: Dollars | None = None
@@ -132,6 +137,8 @@ class Limits(Section):
     """Restarts after the command fails. Losing a node spends none."""
     capacity_wait: Duration = Field(default=30 * 60, json_schema_extra={"default": "30m"})
     """How long an incomplete cluster may bill. Setup does not count."""
+    idle_gpu: Duration | None = None
+    """Stop when no GPU has been over 5% use for this long. The default only warns."""
 
 
 class Spec(Section):
@@ -141,7 +148,6 @@ class Spec(Section):
         "container": "Install what the job needs in 'setup'.",
         "inputs": "Download them in 'setup'.",
         "copy_outputs_to": "Fetch the outputs with 'trainctl download'.",
-        "notify": "Follow the run with 'trainctl wait'.",
     }
 
     version: Version = 1
@@ -174,4 +180,11 @@ class Spec(Section):
     limits: Limits = Field(default_factory=Limits)
     labels: Labels = Field(default_factory=dict)
     """Put on the run and on its cloud resources."""
+    notify: Annotated[tuple[HookName, ...], ONE_OR_MANY] = ()
+    """Names of variables in the caller's environment that hold Apprise URLs."""
     sweep: Sweep | None = None
+
+    @property
+    def private_variables(self) -> tuple[str, ...]:
+        """All whose values go to the secret store."""
+        return tuple(dict.fromkeys((*self.secrets, *self.notify)))

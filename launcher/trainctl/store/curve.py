@@ -2,8 +2,8 @@
 
 import math
 
-from trainctl.records.metrics import parse_point
-from trainctl.store.logs import LogReader
+from trainctl.records.metrics import Column
+from trainctl.store.logs import ChunkReader
 from trainctl.store.run import RunStore
 
 SIGNIFICANT_BITS = 5
@@ -22,7 +22,7 @@ class Curve:
     def __init__(self, run: RunStore, metric: str) -> None:
         self._run = run
         self._metric = metric
-        self._reader = LogReader(run, run.keys.metrics)
+        self._reader = ChunkReader(run, run.keys.metrics)
         self._source = (0, 0)
         self._count = 0
         self.last: float | None = None
@@ -31,16 +31,22 @@ class Curve:
         self.other_names: set[str] = set()
 
     def read(self) -> "Curve":
-        for vm, line in self._reader.new_lines():
-            step, values = parse_point(line.text)
-            if len(self.other_names) < MAX_NAMES:
-                self.other_names |= values.keys() - {self._metric}
-            if self._metric in values and (source := (line.attempt, -self._rank(line.attempt, vm))) >= self._source:
-                if source[0] == self._source[0] and source != self._source:
-                    self._count, self.steps = 0, {}
-                self._source = source
-                self._add(self._count if step is None else step, values[self._metric])
+        for chunk in self._reader.new_metrics():
+            for column in chunk.columns:
+                if column.name == self._metric:
+                    self._take(column, (column.attempt, -self._rank(column.attempt, chunk.vm)))
+                elif len(self.other_names) < MAX_NAMES:
+                    self.other_names.add(column.name)
         return self
+
+    def _take(self, column: Column, source: tuple[int, int]) -> None:
+        if source < self._source:
+            return
+        if source[0] == self._source[0] and source != self._source:
+            self._count, self.steps = 0, {}
+        self._source = source
+        for step, value in zip(column.steps, column.values, strict=True):
+            self._add(self._count if step is None else step, float(value))
 
     def _rank(self, attempt: int, vm: str) -> int:
         history = self._run.history if attempt <= len(self._run.history.attempts) else self._run.replay()

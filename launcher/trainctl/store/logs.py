@@ -1,35 +1,71 @@
 """What the nodes printed, and their metrics: numbered, immutable chunks, one series for each node."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from heapq import merge
+from typing import TypeVar
 
 from trainctl.records import codec, keys
+from trainctl.records.metrics import Latest, MetricChunk
 from trainctl.records.nodes import LogChunk, LogLine
 from trainctl.store.run import RunStore
-from trainctl.store.series import following
+from trainctl.store.series import following, length
+
+T = TypeVar("T")
+
+CHUNKS_PER_PACK = 256
+"""A pack repeats that many chunks of metrics, one to a line, so that a long run opens with few requests."""
+
+Cursor = dict[str, int]
+"""How many chunks of each node have been read."""
 
 
-def put_chunk(run: RunStore, folder: str, node: str, number: int, chunk: LogChunk) -> None:
-    run.bucket.create(keys.chunk(folder, node, number), codec.encode(chunk))
+class ChunkReader:
+    """Each call goes on where the last one ended."""
 
-
-class LogReader:
-    """Each call of `new_lines` goes on where the last one ended."""
-
-    def __init__(self, run: RunStore, folder: str) -> None:
-        self._run = run
+    def __init__(self, run: RunStore, folder: str, cursor: Cursor | None = None) -> None:
+        self._bucket = run.bucket
         self._folder = folder
-        self._chunks_read: dict[str, int] = {}
+        self.cursor = cursor or {}
+
+    def skip_all_but(self, last: int) -> bool:
+        """Of each node's chunks. Says whether any were skipped."""
+        for node in self._bucket.folders(self._folder):
+            self.cursor[node] = max(0, length(self._bucket, functools.partial(keys.chunk, self._folder, node)) - last)
+        return any(self.cursor.values())
 
     def new_lines(self) -> Iterator[tuple[str, LogLine]]:
         """Pairs of a VM's name and a line, merged by time."""
-        series = map(self._lines_of, self._run.bucket.folders(self._folder))
-        return merge(*series, key=lambda pair: pair[1].at)
 
-    def _lines_of(self, node: str) -> Iterator[tuple[str, LogLine]]:
+        def lines_of(node: str) -> Iterator[tuple[str, LogLine]]:
+            return ((chunk.vm, line) for chunk in self._chunks(LogChunk, node) for line in chunk.lines)
+
+        return merge(*map(lines_of, self._bucket.folders(self._folder)), key=lambda pair: pair[1].at)
+
+    def new_metrics(self, wanted: Callable[[str], bool] = lambda node: True) -> Iterator[MetricChunk]:
+        for node in filter(wanted, self._bucket.folders(self._folder)):
+            if node not in self.cursor:
+                self.cursor[node] = 0
+                for data, where in following(self._bucket, functools.partial(keys.pack, self._folder, node), 0):
+                    yield from (codec.decode(MetricChunk, line, where) for line in data.splitlines())
+                    self.cursor[node] += CHUNKS_PER_PACK
+            yield from self._chunks(MetricChunk, node)
+
+    def _chunks(self, kind: type[T], node: str) -> Iterator[T]:
         key_of = functools.partial(keys.chunk, self._folder, node)
-        for data, where in following(self._run.bucket, key_of, self._chunks_read.setdefault(node, 0)):
-            chunk = codec.decode(LogChunk, data, where)
-            self._chunks_read[node] += 1
-            yield from ((chunk.vm, line) for line in chunk.lines)
+        for data, where in following(self._bucket, key_of, self.cursor.setdefault(node, 0)):
+            chunk = codec.decode(kind, data, where)
+            self.cursor[node] += 1
+            yield chunk
+
+
+def read_latest(run: RunStore) -> Latest | None:
+    """Of the lowest rank that has logged, in the last attempt in which one has."""
+    folder, attempts = run.keys.latest, run.history.attempts
+    present = {item.key for item in run.bucket.items(folder)} if attempts else set()
+    for attempt in reversed(attempts):
+        for member in attempt.start.members:
+            for key in (keys.latest(folder, attempt.number, member.node, final) for final in (True, False)):
+                if key in present and (data := run.bucket.get(key)):
+                    return codec.decode(Latest, data, f"{run.bucket.url}/{key}")
+    return None

@@ -114,5 +114,5 @@ class RunStore:
     def purge(self) -> None:
         """Deletes the results. The job and its log stay, so that a late VM still finds the outcome."""
         results = ("outputs", "logs", "metrics", "manifests", "blobs", "offers", "attempts", "nodes")
-        for name in (*results, "trials", "journal"):
+        for name in (*results, "system", "latest", "trials", "journal"):
             self.bucket.delete_folder(f"{self.keys.root}/{name}")

@@ -17,3 +17,14 @@ def following(bucket: Bucket, key_of: Callable[[int], str], known: int) -> Itera
                 return
             yield data, f"{bucket.url}/{key}"
         read += len(keys)
+
+
+def length(bucket: Bucket, key_of: Callable[[int], str]) -> int:
+    """By bisection."""
+    present, absent = 0, 1
+    while bucket.exists(key_of(absent)):
+        present, absent = absent, 2 * absent
+    while absent - present > 1:
+        middle = (present + absent) // 2
+        present, absent = (middle, absent) if bucket.exists(key_of(middle)) else (present, middle)
+    return present

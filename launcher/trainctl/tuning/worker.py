@@ -64,7 +64,3 @@ def main(journal_file: str) -> None:
             print(json.dumps(answer), file=answers, flush=True)
             if sweep.sampler == "gp" and not warming.ident:  # while the first trial runs
                 warming.start()
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])

@@ -1,7 +1,7 @@
 """Finding runs across accounts."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -12,7 +12,6 @@ from trainctl.home import owner
 from trainctl.plan.bind import slug
 from trainctl.progress import Progress
 from trainctl.records import keys
-from trainctl.records.status import Status
 from trainctl.spec.faults import closest, either, quoted
 from trainctl.spec.workspace import Workspace
 from trainctl.store.bucket import in_parallel
@@ -20,9 +19,10 @@ from trainctl.store.run import run_ids
 from trainctl.views import launches
 from trainctl.views.launches import Remembered
 from trainctl.views.runs import Run
+from trainctl.views.summary import Summary
 from trainctl.views.sweeps import SweepRun, open_run
+from trainctl.views.worklist import Worklist
 
-S = TypeVar("S")
 T = TypeVar("T")
 
 
@@ -80,30 +80,28 @@ class Directory:
                 self.progress.warn(f"{cloud.label} is left out. {error}")
                 self.failures += [error] * required
 
-    def _each_readable(self, read: Callable[[S], T | None], items: Iterable[S]) -> list[T]:
+    def _damaged(self, error: RecordError) -> None:
         """One damaged record hides no other run."""
-
-        def guarded(item: S) -> T | None:
-            try:
-                return read(item)
-            except RecordError as error:
-                self.progress.warn(str(error))
-                self.failures.append(error)
-                return None
-
-        return [found for found in in_parallel(guarded, items) if found]
+        self.progress.warn(str(error))
+        self.failures.append(error)
 
     def runs_in(self, cloud: Cloud, wanted: Callable[[str], bool] = lambda run_id: True) -> list[Run]:
-        return self._each_readable(lambda run_id: open_run(cloud, run_id), filter(wanted, run_ids(cloud.bucket)))
+        def opened(run_id: str) -> Run | None:
+            try:
+                return open_run(cloud, run_id)
+            except RecordError as error:
+                self._damaged(error)
+                return None
 
-    def statuses(self, everyone: bool) -> list[tuple[Run, Status]]:
+        return list(filter(None, in_parallel(opened, filter(wanted, run_ids(cloud.bucket)))))
+
+    def summaries(self, everyone: bool) -> list[Summary]:
         """The newest first."""
 
-        def in_cloud(cloud: Cloud) -> list[tuple[Run, Status]]:
-            runs = (run for run in self.runs_in(cloud) if everyone or run.job.owner == owner())
-            return self._each_readable(lambda run: (run, run.status()), runs)
+        def in_cloud(cloud: Cloud) -> list[Summary]:
+            return Worklist(cloud).summaries(None if everyone else owner(), self._damaged)
 
-        return sorted(self.each_cloud(in_cloud, ambient=everyone), key=lambda pair: -pair[0].job.created)
+        return sorted(self.each_cloud(in_cloud, ambient=everyone), key=lambda run: run["created"], reverse=True)
 
     def launched_here(self) -> list[Remembered]:
         return [launch for launch in launches.launched_here() if self.only in (None, launch.cloud)]

@@ -47,6 +47,8 @@ def _phase(run: Run, found: Status) -> str:
     history, nodes = found.history, run.job.nodes
     if history.stop:
         return f"Stopping ({history.stop.reason})"
+    if found.job.queued:
+        return "Queued for the team's GPUs"
     if isinstance(found, SweepStatus):
         running = f"Running {found.sweep.trials} trials, {found.sweep.lanes} at a time"
         return running if found.attempts else _boot_phase(run.lanes[0])

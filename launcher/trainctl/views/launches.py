@@ -1,5 +1,6 @@
 """What this machine remembers of its launches: the folder and the account of each."""
 
+import contextlib
 import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,8 +50,11 @@ def recall(run_id: str) -> Remembered | None:
 
 def all_launches() -> list[Remembered]:
     """The newest first."""
-    found = (recall(item.name.removesuffix(".json")) for item in _store().items("launches"))
-    return sorted(filter(None, found), key=lambda launch: -launch.at)
+    found = []
+    for path in (home() / "launches").glob("*.json"):
+        with contextlib.suppress(FileNotFoundError):
+            found.append(codec.decode(Remembered, path.read_bytes(), str(path)))
+    return sorted(found, key=lambda launch: -launch.at)
 
 
 def launched_here() -> list[Remembered]:

@@ -1,14 +1,16 @@
 """What a run's nodes have printed, each line with the node that it came from."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from heapq import merge
 
-from trainctl.records.log import History
-from trainctl.store.logs import LogReader
+from trainctl.store.logs import ChunkReader, Cursor
 from trainctl.views.runs import Run
 from trainctl.views.sweeps import SweepRun
+
+RECENT = 1000
 
 
 @dataclass(frozen=True)
@@ -32,33 +34,23 @@ class Line:
 
 
 class Lines:
-    def __init__(self, run: Run, node: int | None = None) -> None:
+    def __init__(self, run: Run, node: int | None = None, cursor: Cursor | None = None) -> None:
         self._run = run
         self._node = node
-        self._reader = LogReader(run.store, run.store.keys.logs)
+        self.reader = ChunkReader(run.store, run.store.keys.logs, cursor)
 
     def new(self) -> Iterator[Line]:
         history = self._run.store.replay()
         if self._node is not None and not history.attempts and not self._run.status().outcome:
             return  # whose lines these are is not known until the nodes have ranks
-        ranks = _ranks(history)
-        for vm, line in self._reader.new_lines():
+        ranks = history.ranks
+        for vm, line in self.reader.new_lines():
             if line.attempt > len(history.attempts):
-                ranks = _ranks(history := self._run.store.replay())
+                ranks = (history := self._run.store.replay()).ranks
             rank = ranks.get((line.attempt, vm))
             found = Line(line.at, rank, vm, line.attempt, line.text)
             if self._node is None or found.label == f"node-{self._node}":
                 yield found
-
-
-def _ranks(history: History) -> dict[tuple[int, str], int]:
-    """By attempt and VM. Setup, which is attempt 0, takes the VM's first rank."""
-    ranks: dict[tuple[int, str], int] = {}
-    for attempt in history.attempts:
-        for rank, member in enumerate(attempt.start.members):
-            ranks[attempt.number, member.vm] = rank
-            ranks.setdefault((0, member.vm), rank)
-    return ranks
 
 
 class SweepLines:
@@ -87,3 +79,21 @@ def _of(lines: Lines, lane: int, trial: int | None = None) -> Iterator[Line]:
 
 def lines_of(run: Run, node: int | None = None, of_trials: bool = True) -> Lines | SweepLines:
     return SweepLines(run, node, of_trials) if isinstance(run, SweepRun) else Lines(run, node)
+
+
+@dataclass(frozen=True)
+class Recent:
+    lines: list[Line]
+    cursor: Cursor
+    skipped: bool
+
+
+def recent_lines(run: Run, after: Cursor) -> Recent:
+    """The last lines after a cursor. With an empty one, the beginning of a long log is not read."""
+    for chunks in (2, 16, 128, RECENT):
+        lines = Lines(run, cursor=dict(after))
+        skipped = not after and lines.reader.skip_all_but(chunks)
+        found = deque(lines.new(), RECENT + 1)
+        if not skipped or len(found) > RECENT:
+            break
+    return Recent(list(found)[-RECENT:], lines.reader.cursor, skipped or len(found) > RECENT)

@@ -11,7 +11,7 @@ from trainctl.store.bucket import in_parallel
 from trainctl.store.run import RunStore
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Run:
     cloud: Cloud
     store: RunStore
@@ -41,7 +41,12 @@ class Run:
         """The run in which this node has a rank, and that rank."""
         return self, number
 
+    def _reread_if_queued(self) -> None:
+        if self.job.queued:
+            self.job = self.store.job() or self.job
+
     def status(self) -> Status:
+        self._reread_if_queued()
         signs = Signs() if self.store.replay().outcome else self.store.signs()
         # Replayed again, since a run that has just ended has also expired its lease.
         return status(self.job, self.store.replay(), signs, time.time())

@@ -1,6 +1,7 @@
 """What happened to each attempt, and what that cost."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from trainctl.records.log import Attempt, Cause, History
 from trainctl.records.reasons import State
@@ -68,6 +69,10 @@ def warnings(status: Status) -> list[str]:
             "A node was lost with nothing saved, so the job starts from the beginning. "
             "Save into $TRAINCTL_CHECKPOINT_DIR, or use trainctl.Checkpointer."
         )
+    if status.idle_since:
+        since = datetime.fromtimestamp(status.idle_since).strftime("%H:%M")
+        action = "limits.idle_gpu will stop it." if status.job.idle_gpu else "Set limits.idle_gpu to stop such a run."
+        found.append(f"The GPUs have been idle since {since}. {action}")
     if isinstance(status, SweepStatus) and not status.history.stop:
         ended = [(n, lane.outcome) for n, lane in enumerate(status.lanes) if lane.outcome is not status.history.outcome]
         faults = [(n, one) for n, one in ended if one and one.reason.state is State.FAILED]

@@ -5,16 +5,28 @@ from datetime import datetime, timezone
 from typing import Any
 
 from trainctl.records.journal import TrialState
+from trainctl.records.metrics import Latest
 from trainctl.records.space import Sweep
 from trainctl.records.status import Status
 from trainctl.records.study import Trial
+from trainctl.store.logs import read_latest
 from trainctl.views.runs import Run
 from trainctl.views.story import Chapter, story, warnings
 from trainctl.views.sweeps import SweepStatus
 
+Summary = dict[str, Any]
 
-def summary(run: Run, found: Status) -> dict[str, Any]:
-    job, outcome = run.job, found.outcome
+
+def latest(run: Run, found: Status) -> Latest:
+    """The last value of each metric. A sweep has only its best."""
+    if not isinstance(found, SweepStatus):
+        return read_latest(run.store) or Latest({})
+    best = found.study.best
+    return Latest({found.sweep.metric: best.value} if best and best.value is not None else {})
+
+
+def summary(run: Run, found: Status) -> Summary:
+    job, outcome, last = run.job, found.outcome, latest(run, found)
     failures = outcome.failures if outcome else ()
     return {
         "id": job.id,
@@ -33,7 +45,7 @@ def summary(run: Run, found: Status) -> dict[str, Any]:
         "preemptions": found.preemptions,
         "history": list(map(_chapter, story(run.store, found))),
         "checkpoints": [
-            {"step": kept.step, "bytes": kept.bytes, "published": _moment(kept.at)}
+            {"step": kept.step, "bytes": kept.bytes, "published": moment(kept.at)}
             for kept in found.history.kept(job.keep)
         ],
         "warnings": warnings(found),
@@ -43,11 +55,18 @@ def summary(run: Run, found: Status) -> dict[str, Any]:
         "machine": job.machine,
         "image": job.image and job.image.id,
         "gpus_per_node": job.gpus,
+        "gpus_held": found.gpus_held,
+        "gpus": job.gpus * job.vms,
+        "gpu_hours": round(found.node_hours * job.gpus, 4),
+        "idle_since": found.idle_since and moment(found.idle_since),
+        "metrics": last.values,
+        "step": last.step,
+        "git": job.git and dataclasses.asdict(job.git),
         "labels": job.labels,
         "cost_usd": None if found.cost_usd is None else round(found.cost_usd, 4),
-        "created": _moment(job.created),
-        "deadline": _moment(found.deadline),
-        "ended": _moment(outcome.at) if outcome else None,
+        "created": moment(job.created, "milliseconds"),
+        "deadline": moment(found.deadline),
+        "ended": moment(outcome.at) if outcome else None,
         "seconds": round(found.seconds, 1),
         "outputs": run.outputs_url,
         "sweep": _sweep(found) if isinstance(found, SweepStatus) else None,
@@ -71,17 +90,17 @@ def trial_summary(sweep: Sweep, trial: Trial) -> dict[str, Any]:
     plain = ("id", "number", "state", "value", "reason", "message", "sampler", "attempts", "preemptions")
     return {name: getattr(trial, name) for name in plain} | {
         "params": sweep.values(trial.point),
-        "started": _moment(trial.started),
-        "ended": trial.ended and _moment(trial.ended),
+        "started": moment(trial.started),
+        "ended": trial.ended and moment(trial.ended),
     }
 
 
 def _chapter(chapter: Chapter) -> dict[str, Any]:
     return dataclasses.asdict(chapter) | {
-        "started": _moment(chapter.started),
-        "ended": chapter.ended and _moment(chapter.ended),
+        "started": moment(chapter.started),
+        "ended": chapter.ended and moment(chapter.ended),
     }
 
 
-def _moment(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec="seconds")
+def moment(seconds: float, precision: str = "seconds") -> str:
+    return datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec=precision)

@@ -22,6 +22,7 @@ from trainctl.views.runs import Run
 class SweepStatus(Status):
     lanes: Sequence[Status]
     study: Study
+    running: Sequence[History]
 
     @property
     def sweep(self) -> Sweep:
@@ -30,14 +31,20 @@ class SweepStatus(Status):
 
     @property
     def state(self) -> State:
-        if self.outcome:
-            return self.outcome.reason.state
-        return State.RUNNING if self.attempts else State.PROVISIONING
+        return State.RUNNING if self.attempts and not self.outcome else super().state
 
     @property
     def inferred(self) -> bool:
         """That every trial has finished is a fact, and no guess from silence."""
         return super().inferred and any(lane.inferred for lane in self.lanes)
+
+    @property
+    def gpus_held(self) -> int:
+        return 0 if self.outcome else sum(lane.gpus_held for lane in self.lanes)
+
+    @property
+    def idle_since(self) -> float | None:
+        return min(filter(None, (history.idle_since for history in self.running)), default=None)
 
     @property
     def is_training(self) -> bool:
@@ -52,12 +59,16 @@ class SweepStatus(Status):
         return sum(trial.preemptions for trial in self.study.own)
 
     @property
+    def node_hours(self) -> float:
+        return sum(lane.node_hours for lane in self.lanes)
+
+    @property
     def cost_usd(self) -> float | None:
         costs = [lane.cost_usd for lane in self.lanes]
         return None if None in costs else sum(filter(None, costs), 0.0)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class SweepRun(Run):
     @functools.cached_property
     def journal(self) -> StudyStore:
@@ -89,6 +100,7 @@ class SweepRun(Run):
         return self.trial(trial) if trial else self.lanes[lane], rank
 
     def status(self) -> SweepStatus:
+        self._reread_if_queued()
         history = self.store.replay()
         lanes = in_parallel(lambda lane: _lane_status(lane, history), self.lanes)
         study, now = Study(self.job, list(self.journal.replay().trials)), time.time()
@@ -96,14 +108,12 @@ class SweepRun(Run):
         if outcome:
             for op in self.journal.last_words(outcome, record=False):
                 study.apply(op)
-        for trial in in_parallel(self._so_far, study.in_state(TrialState.RUNNING)):
-            study.trials[trial.number] = trial
+        running = study.in_state(TrialState.RUNNING)
+        histories = in_parallel(lambda trial: self._store(trial.id).replay(), running)
+        for trial, so_far in zip(running, histories, strict=True):
+            study.trials[trial.number] = replace(trial, attempts=len(so_far.attempts), preemptions=so_far.preemptions)
         nodes_up = 0 if outcome else sum(lane.nodes_up for lane in lanes)
-        return SweepStatus(self.job, history, outcome, nodes_up, now, lanes, study)
-
-    def _so_far(self, trial: Trial) -> Trial:
-        history = self._store(trial.id).replay()
-        return replace(trial, attempts=len(history.attempts), preemptions=history.preemptions)
+        return SweepStatus(self.job, history, outcome, nodes_up, now, lanes, study, histories)
 
 
 def _lane_status(lane: Run, sweep: History) -> Status:
@@ -112,7 +122,7 @@ def _lane_status(lane: Run, sweep: History) -> Status:
     return status(lane.job, replace(sweep, outcome=outcome), signs, time.time())
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class TrialRun(Run):
     sweep: SweepRun
     number: int

@@ -14,6 +14,7 @@ from trainctl.agent.decide import Finish
 from trainctl.agent.hosts import Host
 from trainctl.agent.loop import RENEWALS_PER_LEASE, Agent, wind_up
 from trainctl.agent.node import Node
+from trainctl.agent.notifier import Notifier
 from trainctl.agent.preparation import Preparation
 from trainctl.agent.sweep.claims import Claims
 from trainctl.agent.sweep.referee import Referee
@@ -35,9 +36,11 @@ logger = logging.getLogger(__name__)
 
 
 class Lane:
-    def __init__(self, job: Job, sweep: RunStore, index: int, host: Host, folder: Path) -> None:
+    def __init__(
+        self, job: Job, sweep: RunStore, index: int, host: Host, folder: Path, notifier: Notifier | None
+    ) -> None:
         self._job, self._sweep, self._index, self._host = job, sweep, index, host
-        self._timings = job.timings
+        self._timings, self._notifier = job.timings, notifier
         self._wake = threading.Event()
         self.store = RunStore(host.bucket, job.lanes[index].id)
         self._node = Node.open(job.lanes[index], self.store, host, folder, secrets.token_hex(6), self._wake.set)
@@ -77,6 +80,8 @@ class Lane:
         self._node.logs.flush(self._timings.poll)
         with contextlib.suppress(CloudError):  # a reader comes to the same
             patiently(self._timings.heartbeat)(self._conclude)
+        if self._notifier:
+            self._notifier.finish(self._sweep.history)
         wind_up(self._node.job, self.store, self._host)
 
     def _step(self) -> bool:
@@ -180,7 +185,7 @@ class Lane:
             elif self._job.sweep and self._job.sweep.pruner and log.history.attempts and not pruning.is_alive():
                 (pruning := threading.Thread(target=referee.prune, daemon=True)).start()
 
-        self._agent = agent = Agent(job, log, self._host, make_work)
+        self._agent = agent = Agent(job, log, self._host, make_work, notifier=self._notifier)
         if self._noticed:
             agent.notice()
         try:

@@ -9,30 +9,21 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-import trainctl
 from trainctl.agent.node import Node
+from trainctl.agent.packages import SOURCE, calling, pip_install
 from trainctl.records.job import Job
 from trainctl.records.journal import Op
 from trainctl.records.space import Point
 
 PATIENCE = 120
-SOURCE = Path(trainctl.__file__).parents[1]
 
-_WORKER = """
-import sys
-sys.path[:1] = sys.argv[2:]
-from trainctl.tuning.worker import main
-main(sys.argv[1])
-"""
 _INSTALL = """
-python=$1 into=$2; shift 2
+python=$1 into=$2 locks=$3; shift 3
 rm -rf "$into"
-for lock; do
-  "$python" -m pip install --quiet --no-compile --require-hashes --no-deps --only-binary=:all: \\
-    --target "$into" --requirement "$lock" || echo "trainctl: $(basename "$lock") was not installed. Trying the image's own packages."
+for lock in $locks; do
+  "$@" --requirement "$0/$lock" || echo "trainctl: $lock was not installed. Trying the image's own packages."
 done
 PYTHONPATH=$into "$python" -c 'import optuna'
 """
@@ -54,12 +45,11 @@ class Sampler:
         self._lock = threading.Lock()
 
     def boot_steps(self) -> list[tuple[str, list[str]]]:
-        """Its packages go into a folder of its own, so that they change nothing for the job."""
         if not (python := self._node.host.image_python):
             return []
-        names = ["optuna.lock"] + ["gp.lock"] * (self._sweep.sampler == "gp")
-        locks = [str(SOURCE / "trainctl/tuning" / name) for name in names]
-        return [("Installing Optuna", ["bash", "-c", _INSTALL, "trainctl", python, str(self._packages), *locks])]
+        locks, folder = "optuna.lock" + " gp.lock" * (self._sweep.sampler == "gp"), str(SOURCE / "trainctl/tuning")
+        script = ["bash", "-c", _INSTALL, folder, python, str(self._packages), locks]
+        return [("Installing Optuna", script + pip_install(python, self._packages))]
 
     def feed(self, ops: list[Op]) -> None:
         """The process reads the journal from a file, so that the agent need not keep it."""
@@ -105,7 +95,7 @@ class Sampler:
         python, sweep = self._node.host.image_python or sys.executable, self._sweep
         with self._errors.open("wb") as errors:
             process = subprocess.Popen(
-                [python, "-c", _WORKER, self._journal, SOURCE, self._packages],
+                calling(python, "trainctl.tuning.worker", self._packages, self._journal),
                 env=os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

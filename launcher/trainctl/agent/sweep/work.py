@@ -42,7 +42,7 @@ class TrialWork(Work):
                 time.sleep(self._node.job.timings.poll)
             with self._restore_lock:
                 pass
-        for shipper in (self._node.metrics, self._node.logs):
+        for shipper in (self._node.metrics, self._node.system, self._node.logs):
             shipper.close(patience=self._node.job.timings.poll)
 
 

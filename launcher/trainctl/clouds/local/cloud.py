@@ -116,7 +116,7 @@ class LocalCloud:
     def blueprint(self, plan: Plan, job: Job) -> Blueprint:
         return Blueprint()
 
-    def prepare(self, plan: Plan, progress: Progress) -> tuple[str, ...]:
+    def prepare(self, plan: Plan, progress: Progress, patient: bool = False) -> tuple[str, ...]:
         return ("local",)
 
     def create(self, plan: Plan, job: Job, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> None:

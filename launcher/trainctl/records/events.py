@@ -1,0 +1,47 @@
+"""What a run's notifications say. Pure."""
+
+from dataclasses import dataclass
+
+from trainctl.records import keys
+from trainctl.records.job import Job
+from trainctl.records.log import Cause, History
+from trainctl.records.reasons import State
+
+END = "end"
+SENT = "end.sent"
+
+
+@dataclass(frozen=True)
+class Event:
+    key: str
+    """Unique within the run or the sweep."""
+    kind: str
+    """Apprise's: info, success, warning or failure."""
+    title: str
+    body: str
+
+
+def events(job: Job, history: History) -> list[Event]:
+    """Of a trial, only its sweep's start and its own troubles are news."""
+    launch, found = keys.launch_of(job.id), []
+
+    def add(key: str, kind: str, what: str, detail: str, run_id: str = job.id) -> None:
+        body = f"{detail}\n{job.owner}'s run on {job.cloud}: trainctl status {run_id}"
+        found.append(Event(key, kind, f"{job.name} {what}", body))
+
+    if history.attempts:
+        add("start", "info", "has started", f"It trains on {job.machine}.", launch)
+    for attempt in history.attempts:
+        if attempt.end and attempt.close and attempt.close.cause is not Cause.FAILED:
+            how = "with notice" if attempt.close.cause is Cause.NOTICE else "without notice"
+            detail = f"Attempt {attempt.number} lost a node, {how}. The job starts again when the node is replaced."
+            add(f"preemption-{job.id}-{attempt.number}", "warning", "was preempted", detail)
+    for number, idle in enumerate(history.idles):
+        if idle.since is not None:
+            minutes = max(1, round((idle.at - idle.since) / 60))
+            add(f"idle-{job.id}-{number}", "warning", "has idle GPUs", f"None has been used for about {minutes} min.")
+    if (outcome := history.outcome) and job.id == launch:
+        state = outcome.reason.state
+        kind = {State.SUCCEEDED: "success", State.FAILED: "failure"}.get(state, "warning")
+        add(END, kind, f"has ended: {state}" + f" ({outcome.reason})" * (kind != "success"), outcome.message)
+    return found

@@ -1,0 +1,1 @@
+"""`trainctl ui`: the queries of `views` as JSON, and the static page that draws them."""

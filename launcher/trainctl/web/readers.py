@@ -1,0 +1,45 @@
+"""What the server keeps between requests, so that a live page reads only what is new."""
+
+import contextlib
+import dataclasses
+import functools
+import threading
+from collections.abc import Iterator
+
+from trainctl.progress import Progress
+from trainctl.views.directory import Directory
+from trainctl.views.metrics import Metrics
+from trainctl.views.runs import Run
+
+RUNS_KEPT = 32
+
+
+class Warnings(Progress):
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+
+    def warn(self, text: str) -> None:
+        self.texts.append(text)
+
+
+class OpenRun:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.metrics, self.system = Metrics(run), Metrics(run, system=True)
+        self.lock = threading.Lock()
+
+
+class Readers:
+    def __init__(self, directory: Directory) -> None:
+        self._directory = directory
+        self._open = functools.lru_cache(RUNS_KEPT)(lambda run_id: OpenRun(self.directory().find(run_id)))
+
+    def directory(self, progress: Progress | None = None) -> Directory:
+        """One that remembers no earlier failure."""
+        return dataclasses.replace(self._directory, progress=progress or Progress(), failures=[])
+
+    @contextlib.contextmanager
+    def held(self, run_id: str) -> Iterator[OpenRun]:
+        """A run's readers serve one request at a time."""
+        with (found := self._open(run_id)).lock:
+            yield found

@@ -1,0 +1,97 @@
+import csv
+import io
+import json
+import subprocess
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.jobs import job
+from tests.support.user import write_files
+from trainctl.agent.metrics import MetricShipper
+from trainctl.store.bucket import Bucket
+from trainctl.store.run import RunStore
+from trainctl.views.metrics import Curve, Metrics
+from trainctl.views.runs import Run
+
+ESCAPE = "\x1b]0;owned\x07"
+
+
+def test_what_is_logged_is_drawn_and_exported_and_stays_text(user):
+    script = f"""
+        import os, numpy, torch, trainctl
+        os.environ["RANK"] = os.environ["NODE_RANK"]
+        for step in range(50):
+            loss = torch.tensor(numpy.nan if step == 7 else 50.0 - step, requires_grad=True)
+            trainctl.log({{"loss": loss, "rank": numpy.int8(os.environ["RANK"])}}, step=numpy.int64(step))
+        trainctl.log({{"=1+1": -1, {ESCAPE!r}: 2, 'a,"b"': 3}})
+        trainctl.log({{"own": 1}}, every_rank=True)
+    """
+    user.spec("python train.py", {"train.py": script}, nodes=2, name=ESCAPE, labels={ESCAPE: ESCAPE})
+    status = user.up()
+    assert (status["metrics"]["loss"], status["metrics"]["rank"], status["step"]) == (1, 0, 49)
+    drawn = user.run("metrics").out
+    assert "loss: 1 at step 49; 1 not finite, first at step 7" in drawn
+    assert any("\u2800" < character <= "\u28ff" for character in drawn)
+    rows = list(csv.reader(io.StringIO(exported := user.run("metrics", "--csv").out)))
+    assert {("'=1+1", "0", "-1.0"), ('a,"b"', "0", "3.0"), ("loss", "7", "nan")} < set(map(tuple, rows))
+    assert [point["name"] for point in user.json("metrics", "--name", "own*")] == ["own/rank0", "own/rank1"]
+    assert "no metric matches" in user.run("metrics", "--name", "los", code=2).err
+    others = [user.run(*command).out for command in (["ls"], ["status"], ["team"], ["compare", status["id"]])]
+    assert "\x1b" not in "".join([drawn, exported, *others])
+
+
+def test_compare_shows_differences_commits_and_results(user):
+    def git(*arguments):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+        return subprocess.check_output(["git", *identity, *arguments], cwd=user.folder, text=True).strip()
+
+    user.spec("""echo '{"loss": '$LR'}' >> $TRAINCTL_METRICS_FILE""", env={"LR": 0.5, "SAME": 1}, labels={"team": "a"})
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "First"]):
+        git(*command)
+    first = user.up()
+    write_files(user.folder, {"new.py": ""})
+    second = user.up("--set", "env.LR=0.25", "--set", "labels.team=b")
+    assert [first["git"], second["git"]] == [{"commit": git("rev-parse", "HEAD"), "dirty": d} for d in (False, True)]
+    found = user.json("compare", first["id"], second["id"])
+    assert found["differences"].keys() == {"env.LR", "labels.team", "git", "code"}
+    assert (found["differences"]["env.LR"], found["metrics"]) == (["0.5", "0.25"], {"loss": [0.5, 0.25]})
+    assert ["loss", "0.5", "0.25"] in map(str.split, user.run("compare", first["id"], second["id"]).out.splitlines())
+
+    assert [run["id"] for run in user.json("ls", "--label", "team=a")] == [first["id"]]
+    assert user.json("ls", "--owner", "bob") == []
+    assert [(one["name"], one["runs"]) for one in user.json("team")["owners"]] == [("alice", 2)]
+    for entry in user.home.glob("bucket/runs/*/log/*"):  # an ended run's log is not read again
+        entry.write_text("damaged")
+    assert [run["metrics"] for run in user.json("ls")] == [{"loss": 0.25}, {"loss": 0.5}]
+    next(user.home.glob("cache/*")).write_text("{")
+    assert "is damaged" in user.run("ls", code=3).err
+
+
+@given(st.lists(st.floats(), min_size=1, max_size=300), st.integers(1, 20))
+def test_thinning_keeps_the_ends_the_extremes_and_a_sign_of_what_is_not_finite(values, stretches):
+    values = np.array(values)
+    thin = Curve("x", np.arange(len(values)), values).thinned(stretches)
+    finite, kept = values[np.isfinite(values)], thin.values[np.isfinite(thin.values)]
+    assert len(thin.steps) <= 3 * stretches + 2
+    assert (thin.steps[0], thin.steps[-1]) == (0, len(values) - 1)
+    assert (kept.min(initial=0), kept.max(initial=0)) == (finite.min(initial=0), finite.max(initial=0))
+    assert (len(kept) == len(thin.values)) == (len(finite) == len(values))
+
+
+def test_a_long_run_opens_from_its_packs_and_then_follows_its_chunks(tmp_path):
+    store = RunStore(Bucket.folder(tmp_path / "bucket"), job().id)
+    shipper = MetricShipper(store, store.keys.metrics, "node", "vm", tmp_path, every=1000)
+
+    def log(steps):
+        for step in steps:
+            shipper.write([json.dumps({"step": step, "loss": -step})], attempt=1)
+            shipper.flush(0)
+
+    log(range(520))
+    for chunk in sorted(tmp_path.glob("bucket/runs/*/metrics/node/0*"))[:512]:
+        chunk.unlink()
+    assert (reader := Metrics(Run(None, store, job()))).read()[0].steps.tolist() == list(range(520))
+    log(range(520, 800))
+    assert reader.read()[0].values.tolist() == [-step for step in range(800)]
