@@ -1,6 +1,7 @@
 """Problems for the samplers, each a space and a loss whose least value is known. All are minimized."""
 
 import functools
+import itertools
 import math
 import random
 import sys
@@ -40,7 +41,7 @@ def _branin(v: Values) -> float:
     return float(bowl + 10 * (1 - 1 / (8 * math.pi)) * math.cos(x) + 10)
 
 
-_HARTMANN = {
+_HARTMANN: dict[int, tuple[list[list[float]], list[list[int]]]] = {
     3: (
         [[3, 10, 30], [0.1, 10, 35], [3, 10, 30], [0.1, 10, 35]],
         [[3689, 1170, 2673], [4699, 4387, 7470], [1091, 8732, 5547], [381, 5743, 8828]],
@@ -95,7 +96,7 @@ def _diverging(v: Values) -> float:
 
 def _rosenbrock(v: Values) -> float:
     x = list(v.values())
-    return float(sum(100 * (b - a**2) ** 2 + (1 - a) ** 2 for a, b in zip(x, x[1:], strict=False)))
+    return float(sum(100 * (b - a**2) ** 2 + (1 - a) ** 2 for a, b in itertools.pairwise(x)))
 
 
 def _bowl(v: Values) -> float:

@@ -26,7 +26,7 @@ def fit(
     else:
         stepper = torch.optim.SGD(network.parameters(), lr, momentum=0.9, weight_decay=decay)
     for epoch in range(EPOCHS):
-        for chosen in torch.randperm(len(images)).split(batch):
+        for chosen in torch.split(torch.randperm(len(images)), batch):
             stepper.zero_grad()
             torch.autograd.backward(cross_entropy(network(images[chosen]), targets[chosen]))
             stepper.step()

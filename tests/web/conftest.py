@@ -11,7 +11,8 @@ expect.set_options(timeout=1000 * PATIENCE / 3)
 @pytest.fixture
 def page():
     """It fails the test on a script's error, a dialog, or a request to another host."""
-    assert (chromium := shutil.which("chromium")), "Chromium is missing. Run 'make tools'."
+    chromium = shutil.which("chromium")
+    assert chromium, "Chromium is missing. Run 'make tools'."
     faults = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])

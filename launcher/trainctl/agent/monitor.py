@@ -61,7 +61,7 @@ class Monitor:
                 return Idle(now, attempt.number, None if idle_for is None else now - idle_for)
             if idle_for is not None and idle_for >= self._limit:
                 message = (
-                    "No GPU was used for the whole of limits.idle_gpu. See in 'trainctl logs' what the job waited for."
+                    "No GPU was used for as long as limits.idle_gpu. See in 'trainctl logs' what the job waited for."
                 )
                 return Stop(now, Reason.IDLE_GPU, message)
             return None

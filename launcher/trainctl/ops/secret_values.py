@@ -14,8 +14,8 @@ def read_secrets(spec: Spec) -> str:
     names = spec.private_variables
     if missing := [name for name in names if not os.environ.get(name)]:
         raise UsageError(
-            f"The spec's secrets and hooks come from your environment, where these are unset or empty: {', '.join(missing)}. "
-            f"Run 'export {missing[0]}=...' first. Nothing was created."
+            f"The spec's secrets and hooks come from your environment, where these are unset or empty: "
+            f"{', '.join(missing)}. Run 'export {missing[0]}=...' first. Nothing was created."
         )
     if spec.notify:
         _check_hooks(spec.notify)
@@ -29,6 +29,6 @@ def _check_hooks(names: tuple[str, ...]) -> None:
 
     if unknown := [name for name in names if not hook(os.environ[name])]:
         raise UsageError(
-            f"notify: {unknown[0]} holds no URL that Apprise knows. Give one like https://hooks.slack.com/services/..., "
-            "mailto://user:password@example.org or https://example.org/hook. Nothing was created."
+            f"notify: {unknown[0]} holds no URL that Apprise knows. Give one like https://example.org/hook, "
+            "https://hooks.slack.com/services/... or mailto://user:password@example.org. Nothing was created."
         )

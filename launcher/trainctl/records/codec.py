@@ -47,7 +47,7 @@ def parse(data: bytes, where: str) -> dict[str, Any]:
 
 def build(kind: type[T], fields: dict[str, Any], where: str) -> T:
     try:
-        return typing.cast(T, _builder(kind)(fields))
+        return typing.cast(T, _builder(typing.cast(Any, kind))(fields))
     except (ValueError, TypeError, AttributeError) as error:
         raise RecordError(f"{where} is damaged, or needs a newer trainctl: {error}") from None
 

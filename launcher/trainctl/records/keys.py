@@ -48,7 +48,7 @@ def trial_id(sweep: str, number: int) -> str:
 
 
 def part_of(run_id: str) -> tuple[str, str, int] | None:
-    """The sweep, `lanes` or `trials`, and the number. Any other id ends in eight characters, so none looks like these."""
+    """The sweep, `lanes` or `trials`, and the number. No other id looks so, as each ends in eight characters."""
     found = re.fullmatch(r"(.+-[a-z0-9]{8})-([lt])([0-9]{1,5})", run_id)
     return (found[1], {"l": "lanes", "t": "trials"}[found[2]], int(found[3])) if found else None
 

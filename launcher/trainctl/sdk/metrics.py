@@ -27,7 +27,7 @@ def _number(name: str, value: SupportsFloat) -> float:
 def log(values: Mapping[str, SupportsFloat], step: SupportsIndex | None = None, *, every_rank: bool = False) -> None:
     """Records numbers, such as `{"loss": loss}`, on rank 0. Outside a run it only checks them.
 
-    With no `step`, each name's points are counted from 0. With `every_rank`, each records under names like `loss/rank3`.
+    With no `step`, each name's points are counted from 0. With `every_rank`, each rank records, as in `loss/rank3`.
     """
     if (rank := os.environ.get("RANK", "0")) != "0" and not every_rank:
         return

@@ -64,7 +64,7 @@ def _path(error: ErrorDetails) -> KeyPath:
 
 def _meant(model: type[Section], unknown: KeyPath) -> KeyPath:
     section, word = section_at(model, unknown[:-1]), str(unknown[-1])
-    near = section and closest(word, section.model_fields)
+    near = closest(word, section.model_fields) if section else None
     return (*unknown[:-1], near) if near else tuple(_OTHER_NAMES.get(word, "").split("."))
 
 

@@ -58,7 +58,8 @@ class SweepLines:
 
     def __init__(self, sweep: SweepRun, node: int | None, of_trials: bool) -> None:
         self._sweep, self._of_trials = sweep, of_trials
-        self._lane, self._rank = (None, None) if node is None else divmod(node, sweep.job.nodes)
+        self._lane = None if node is None else node // sweep.job.nodes
+        self._rank = None if node is None else node % sweep.job.nodes
         self._lanes = {n: Lines(lane) for n, lane in enumerate(sweep.lanes) if self._lane in (None, n)}
         self._trials: dict[int, Lines] = {}
         self._drained: set[int] = set()

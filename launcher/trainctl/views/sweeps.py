@@ -146,4 +146,4 @@ def open_run(cloud: Cloud, run_id: str) -> Run | None:
     """A plain run or a sweep."""
     store = RunStore(cloud.bucket, run_id)
     job = store.job()
-    return job and (SweepRun if job.sweep else Run)(cloud, store, job)
+    return (SweepRun if job.sweep else Run)(cloud, store, job) if job else None

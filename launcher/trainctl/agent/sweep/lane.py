@@ -127,8 +127,9 @@ class Lane:
     def _fault(self) -> Stop | None:
         if self._preparation.phase is Phase.READY or self._noticed:
             return None
-        failure = self.store.boot_failure()
-        return self._preparation.failure or (failure and Stop(time.time(), Reason.BOOT_FAILED, boot_message(failure)))
+        if not self._preparation.failure and (failure := self.store.boot_failure()):
+            return Stop(time.time(), Reason.BOOT_FAILED, boot_message(failure))
+        return self._preparation.failure
 
     def is_own_fault(self, stop: Stop) -> bool:
         return stop is self._preparation.failure or stop.reason in (Reason.NO_CAPACITY, Reason.BOOT_FAILED)
