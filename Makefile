@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/pulumi/bin
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 PYTEST := scripts/loopback-only $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: demo test simulate chaos bench test-boot test-kills lint format record tools clean
+.PHONY: demo test simulate chaos bench test-boot test-frameworks test-kills lint format record tools clean
 
 demo: export TRAINCTL_HOME := $(CURDIR)/.tools/demo-home
 demo: .venv/installed
@@ -24,6 +24,11 @@ test-kills: tools
 test-boot: tools
 	scripts/build-boot-disk .tools/boot .tools/wheels
 	$(PYTEST) tests/boot -m boot $(ARGS)
+
+# Horovod, TensorFlow and MXNet take about 4 GB.
+test-frameworks: tools
+	scripts/install-frameworks .tools/frameworks
+	$(PYTEST) tests/frameworks -m frameworks $(ARGS)
 
 simulate: tools
 	$(PYTEST) tests/lifecycle --schedules 10000 $(ARGS)

@@ -30,6 +30,8 @@ class NodeConfig:
     """On Azure, the id of the VM's managed identity."""
     maintenance: float = 3300
     """On GCP, for how many seconds the job trains on after host maintenance is announced."""
+    user: str = "trainctl"
+    """The agent's. With a container it is root, to signal the container's processes and read their files."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,9 @@ def render_builder_cloud_init(config: BuilderConfig, recipe: Recipe) -> str:
 def _render(program: str, unit: str, verb: str, config: dict[str, object], recipe: Recipe | None) -> str:
     files = {
         "/etc/trainctl/config.json": json.dumps({"format": 1, **config, "recipe": recipe and SCRIPT}, indent=2) + "\n",
-        f"/etc/systemd/system/{unit}": packaged(f"templates/{unit}"),
+        f"/etc/systemd/system/{unit}": packaged(f"templates/{unit}").replace(
+            "User=trainctl", f"User={config.get('user')}"
+        ),
         **(recipe.files if recipe else {}),
         **{f"/opt/trainctl/boot/{name}.py": packaged(f"boot/{name}.py") for name in ("__init__", "bucket", program)},
     }

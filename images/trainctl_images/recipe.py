@@ -28,12 +28,17 @@ class Recipe:
     fabric_manager: bool = False
     container: bool = False
     """Install Docker and NVIDIA's toolkit, and no PyTorch."""
+    torch: bool = True
     torch_index: str | None = None
     """Where PyPI's build of PyTorch does not suit the machine."""
     apt: tuple[str, ...] = ()
     requirements: str = ""
     """The text of a requirements file."""
     run: str = ""
+
+    @property
+    def has_torch(self) -> bool:
+        return self.torch and not self.container
 
     @functools.cached_property
     def files(self) -> dict[str, str]:
@@ -42,7 +47,7 @@ class Recipe:
             "recipe.sh.j2",
             recipe=self,
             apt=shlex.join(self.apt),
-            torch=None if self.container or re.search(r"(?im)^\s*torch(?![\w.-])", self.requirements) else TORCH,
+            torch=None if not self.has_torch or re.search(r"(?im)^\s*torch(?![\w.-])", self.requirements) else TORCH,
             torch_index=self.torch_index and shlex.quote(self.torch_index),
         )
         own = {"requirements.txt": self.requirements, "run.sh": self.run}

@@ -4,8 +4,9 @@ import os
 
 AZURE_MANAGEMENT = "https://management.azure.com/"
 AZURE_STORAGE = "https://storage.azure.com/"
+AZURE_REGISTRY = "https://containerregistry.azure.net"
 AZURE_VAULT = "https://vault.azure.net"
-"""These three are the audiences of tokens."""
+"""These are the audiences of tokens."""
 
 
 def google(api: str) -> str:
@@ -26,6 +27,10 @@ def azure_management() -> str:
 
 def azure_vault(name: str) -> str:
     return (os.environ.get("TRAINCTL_AZURE_VAULT_URL") or "https://{name}.vault.azure.net").replace("{name}", name)
+
+
+def azure_registry(host: str) -> str:
+    return (os.environ.get("TRAINCTL_AZURE_REGISTRY_URL") or "https://{host}").replace("{host}", host)
 
 
 def azure_blobs(account: str) -> str:

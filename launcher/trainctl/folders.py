@@ -1,10 +1,20 @@
-"""Removing what a job has left on disk."""
+"""Listing and removing whole folders."""
 
 import contextlib
 import os
 import shutil
 import stat
+from collections.abc import Iterator
 from pathlib import Path
+
+
+def files_below(top: Path, seen: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Links are followed, except those that loop or dangle."""
+    if top.is_file():
+        yield top
+    elif top.is_dir() and (real := top.resolve()) not in seen:
+        for entry in sorted(top.iterdir()):
+            yield from files_below(entry, (*seen, real))
 
 
 def remove(top: Path) -> None:

@@ -5,6 +5,7 @@ import json
 import urllib.error
 import urllib.request
 from typing import Any
+from urllib.parse import urlencode
 
 from trainctl.errors import CloudError
 
@@ -24,14 +25,22 @@ class ApiError(CloudError):
 def call(method: str, url: str, token: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     data = json.dumps(body).encode() if body is not None else b"" if method == "POST" else None
+    return _send(urllib.request.Request(url, data, headers, method=method))
+
+
+def post_form(url: str, form: dict[str, str]) -> dict[str, Any]:
+    return _send(urllib.request.Request(url, urlencode(form).encode()))
+
+
+def _send(request: urllib.request.Request) -> dict[str, Any]:
     try:
-        with urllib.request.urlopen(urllib.request.Request(url, data, headers, method=method), timeout=30) as reply:
+        with urllib.request.urlopen(request, timeout=30) as reply:
             found = json.loads(reply.read() or b"{}")
             return found if isinstance(found, dict) else {"value": found}
     except urllib.error.HTTPError as error:
         raise ApiError(error.code, _message(error)) from None
     except (OSError, ValueError, http.client.HTTPException) as error:
-        raise ApiError(0, f"no answer from {url.split('/')[2]}: {error}") from None
+        raise ApiError(0, f"no answer from {request.full_url.split('/')[2]}: {error}") from None
 
 
 def delete(url: str, token: str) -> None:

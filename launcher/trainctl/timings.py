@@ -31,6 +31,8 @@ class Timings:
     """GCP announces host maintenance an hour ahead. The job trains on for this much of it."""
     upload_patience: float = 900
     """How long the last upload is retried while the bucket fails."""
+    input_patience: float = 300
+    """How long a download of an input is retried while it gets no further."""
     stop_patience: float = 120
     """How long `destroy` waits for uploads, beyond the grace."""
     boot_patience: float = 900
@@ -55,6 +57,7 @@ LOCAL_TIMINGS = Timings(
     publish=0.5,
     settle=1,
     upload_patience=20,
+    input_patience=20,
     boot_patience=10,
     lease=120,
     recheck=20,

@@ -19,13 +19,22 @@ def assert_trained(user):
     assert (again.returncode, again.stdout.split()[-1]) == (0, f"{metrics['accuracy']:.4f}"), again.stderr
 
 
-def test_it_trains_on_two_local_nodes(user):
+def test_it_trains_on_two_local_nodes_and_then_further_on_new_data(user):
     shutil.copytree(REPOSITORY / "stacks/digits", user.folder, dirs_exist_ok=True)
     shown = user.run("up", "spec.yaml").out
     assert "[node-1] rank 1 of 2" in shown
     assert "succeeded" in shown
     assert user.cloud.billing() == []
     assert_trained(user)
+
+    user.run("model", "register", "digits", "model.pt", "--name", "digits", "--alias", "production")
+    shutil.copytree(REPOSITORY / "stacks/incremental", later := user.folder / "incremental")
+    subprocess.run([sys.executable, "make_data.py", "new.csv"], cwd=later, check=True)
+    user.run("up", later)
+    first, *_, last = (point["value"] for point in user.json("metrics"))
+    assert 0.2 < first < 0.8
+    assert last > 0.9
+    assert user.json("model", "register", "incremental", "model.pt", "--name", "digits")["version"] == 2
 
 
 @on(*SIMULATED, with_workspace=False)

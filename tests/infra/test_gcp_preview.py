@@ -61,7 +61,10 @@ def test_the_deadline_is_in_the_watchdogs_own_arguments(preview):
 
 def test_nothing_is_open_to_the_world_and_no_gateway_is_made(preview):
     found = preview()
-    assert [rule["sourceRanges"] for rule in inputs(found, "Firewall")] == [["10.128.0.0/20"]]
+    assert {(*rule["sourceRanges"], *rule["allows"][0].get("ports", ())) for rule in inputs(found, "Firewall")} == {
+        ("10.128.0.0/20",),
+        ("35.235.240.0/20", "2222"),
+    }
     assert {bucket["publicAccessPrevention"] for bucket in inputs(found, "Bucket")} == {"enforced"}
     assert not inputs(found, "RouterNat")
 

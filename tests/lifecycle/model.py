@@ -85,7 +85,7 @@ class Process:
 class Work:
     """In the place of the agent's `Work`. Each slow thing is a generator, which advances once a second."""
 
-    port = 29500
+    port, key = 29500, ""
     failure = None
 
     def __init__(self, node, run):

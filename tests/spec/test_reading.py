@@ -122,16 +122,6 @@ def test_anchors_and_merges_work(validate):
     assert (spec["labels"], spec["env"]) == ({"A": "x", "B": "y"}, {"A": "x", "B": "z"})
 
 
-@pytest.mark.parametrize(
-    "field",
-    ["container: x", "inputs: {a: b}", "launcher: mpi"],
-)
-def test_a_field_that_has_not_landed_is_refused_by_name(validate, field):
-    (message,) = validate(f"run: a\n{field}\n", code=2)
-    assert "is not supported yet" in message
-    assert field.partition(":")[0] in message
-
-
 def test_set_and_cloud_change_the_spec_and_are_named_in_faults(validate):
     sets = ["--set=resources.nodes=3", "--set=env.LR=1e-3", "--set=labels.a.b=no", "--set=outputs=[a, b]"]
     spec = validate("run: torchrun x\nresources: {nodes: many}\n", *sets, "--cloud", "gcp")

@@ -25,6 +25,7 @@ QUICK = {
     "lost_after": "15s",
     "grace": "10s",
     "upload_patience": "3s",
+    "input_patience": "3s",
     "boot_patience": "30s",
     "lease": "300s",
 }

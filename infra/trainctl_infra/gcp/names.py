@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 MAX_LABELS = 64
+IAP_RANGE = "35.235.240.0/20"
+"""Google's Identity-Aware Proxy, which lets through only those who hold roles/iap.tunnelResourceAccessor."""
 SECRET_PREFIX = "trainctl-"
 
 

@@ -10,6 +10,7 @@ import pulumi_gcp as gcp
 from trainctl_infra.gcp import names
 
 SUBNET_RANGE = "10.128.0.0/20"
+SSH_PORT = "2222"
 DELETE_GROUPS = ("compute.instanceGroupManagers.delete", "compute.instanceGroups.delete")
 
 
@@ -131,7 +132,7 @@ class GcpWorkspace(pulumi.ComponentResource):
         return bucket.name
 
     def _network(self) -> pulumi.Output[str]:
-        """A new network admits nothing, and the one rule lets only nodes reach nodes."""
+        """A new network admits nothing. The rules let nodes reach nodes, and Google's proxy reach one port."""
         project, name = self._args.project, self._names.network
         network = gcp.compute.Network(
             f"{self._prefix}-network", project=project, name=name, auto_create_subnetworks=False, opts=self._child
@@ -144,6 +145,16 @@ class GcpWorkspace(pulumi.ComponentResource):
             direction="INGRESS",
             source_ranges=[SUBNET_RANGE],
             allows=[{"protocol": protocol} for protocol in ("tcp", "udp", "icmp")],
+            opts=self._child,
+        )
+        gcp.compute.Firewall(
+            f"{self._prefix}-ssh-through-iap",
+            project=project,
+            name=f"{name}-iap",
+            network=network.id,
+            direction="INGRESS",
+            source_ranges=[names.IAP_RANGE],
+            allows=[{"protocol": "tcp", "ports": [SSH_PORT]}],
             opts=self._child,
         )
         return gcp.compute.Subnetwork(

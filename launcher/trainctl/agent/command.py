@@ -11,7 +11,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from pathlib import Path
+from typing import IO
 
 import psutil
 
@@ -29,12 +29,11 @@ TORCHRUN_GRACE = 35
 class Command:
     def __init__(
         self,
-        argv: list[str],
-        cwd: Path,
-        env: dict[str, str],
+        start: Callable[[dict[str, str]], tuple["subprocess.Popen[bytes]", IO[bytes]]],
         on_lines: Callable[[list[str]], None],
         hidden: Iterable[str],
     ) -> None:
+        """`start` is given variables that the command must have, and returns its process and its output."""
         self._splitter = LineSplitter(hidden)
         self._mark = secrets.token_hex(8)
         self._on_lines = on_lines
@@ -50,15 +49,7 @@ class Command:
         self.killed = False
         self._drained = threading.Event()
         self.recent_lines: deque[str] = deque(maxlen=LINES_REMEMBERED)
-        self._process = subprocess.Popen(
-            argv,
-            cwd=cwd,
-            env={**env, MARKER: self._mark},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
+        self._process, self._output = start({MARKER: self._mark})
         threading.Thread(target=self._read, daemon=True).start()
 
     @property
@@ -123,9 +114,8 @@ class Command:
         self._drained.wait(DRAIN_PATIENCE)
 
     def _read(self) -> None:
-        assert self._process.stdout
         splitter = self._splitter
-        with self._process.stdout as pipe:
+        with self._output as pipe:
             while True:
                 exited = self._exited
                 if select.select([pipe], [], [], 0.2)[0]:

@@ -335,7 +335,7 @@ def _start(world: World) -> Start | None:
     ready = [b for b in beats if (b.phase, b.ready_for, b.restored) == (Phase.READY, number, manifest)][:nodes]
     if len(ready) < nodes:
         return None
-    members = tuple(Member(beat.node, beat.vm, beat.address, beat.born) for beat in ready)
+    members = tuple(Member(beat.node, beat.vm, beat.address, beat.born, beat.port, beat.key) for beat in ready)
     return Start(world.now, number, members, ready[0].port, manifest)
 
 

@@ -5,12 +5,14 @@ import threading
 import time
 from dataclasses import replace
 
-from trainctl.agent import launchers
+from trainctl import folders
 from trainctl.agent.checkpoints.folder import CheckpointFolder
 from trainctl.agent.checkpoints.offers import Offers
 from trainctl.agent.checkpoints.watch import Ending
 from trainctl.agent.command import Command
 from trainctl.agent.decide import Task
+from trainctl.agent.launchers import launch_for
+from trainctl.agent.launchers.basics import Place
 from trainctl.agent.lines import explain, worker_died
 from trainctl.agent.monitor import Monitor
 from trainctl.agent.node import Node
@@ -27,6 +29,7 @@ class Execution:
     def __init__(self, node: Node, outputs: OutputSync, checkpoints: CheckpointFolder, start: Start, rank: int) -> None:
         self._node = node
         self._outputs = outputs
+        outputs.outranked_by = [member.node for member in start.members[:rank]]
         self._rank = rank
         self._task = Task(start.attempt)
         self._offering = 0
@@ -69,9 +72,9 @@ class Execution:
 
     def _is_saving(self) -> bool:
         """Whether the library is getting on with a checkpoint. It may instead be waiting for a peer that has gone."""
-        folders = list(self._node.checkpoint_dir.glob(f"{contract.SAVING}*"))
+        saving = list(self._node.checkpoint_dir.glob(f"{contract.SAVING}*"))
         with contextlib.suppress(OSError):
-            paths = (path for folder in folders for path in (folder, *folder.rglob("*")))
+            paths = (path for folder in saving for path in (folder, *folder.rglob("*")))
             return any(time.time() - path.stat().st_mtime < self._node.job.timings.lost_after for path in paths)
         return True  # it has just been renamed
 
@@ -82,12 +85,13 @@ class Execution:
             threading.Thread(target=self._running[1].offer, args=(proposal,), daemon=True).start()
 
     def _launch(self, start: Start) -> Command:
-        node, job = self._node, self._node.job
-        script, hostfile = node.folder / "run.sh", node.folder / "hostfile"
-        script.write_bytes(job.run.encode() + b"\n")
-        hostfile.write_text(launchers.hostfile_text(job, start))
-        variables = launchers.cluster_variables(job, start, self._rank, hostfile) | self._reports.begin()
-        return node.start(launchers.LAUNCHERS[job.launcher](script), start.attempt, variables)
+        node = self._node
+        folders.remove(folder := node.folder / "attempt")
+        folder.mkdir()
+        launch = launch_for(Place(node.job, start, self._rank, folder, node.key_file))
+        for path, text in launch.files.items():
+            path.write_bytes(text.encode(errors="surrogateescape"))
+        return node.start(launch.argv, start.attempt, launch.variables | self._reports.begin())
 
     def _see_through(self) -> None:
         """The checkpoint goes first, as the VM may have seconds to live."""

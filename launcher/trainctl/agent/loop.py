@@ -240,7 +240,18 @@ class Agent:
         counter, task = last.counter + 1 if last else 1, work.task
         step, idle_for = (task.step, task.idle_for) if task else (None, 0)
         beat = Heartbeat(
-            self._id, host.vm, host.address, self._born, counter, news[0], news[1], work.port, news[2], step, idle_for
+            self._id,
+            host.vm,
+            host.address,
+            self._born,
+            counter,
+            news[0],
+            news[1],
+            work.port,
+            news[2],
+            step,
+            idle_for,
+            work.key,
         )
         self._run.put_heartbeat(beat)
         self._beat, self._beaten = beat, self._clock.monotonic()

@@ -57,6 +57,8 @@ class Monitor:
             attempt, now = history.open_attempt, time.time()
             if history.ending or not attempt or attempt.end or attempt.number != self._start.attempt:
                 return None
+            if idle_for and any(idle.since is None and idle.at > now - idle_for for idle in history.idles):
+                return None  # a node has worked since the heartbeat that was read
             if (idle_for is None) != (history.idle_since is None):
                 return Idle(now, attempt.number, None if idle_for is None else now - idle_for)
             if idle_for is not None and idle_for >= self._limit:

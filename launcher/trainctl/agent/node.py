@@ -1,15 +1,18 @@
 """What the parts of an agent share: the job, the node's folders and its log."""
 
 import os
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
-import trainctl
 from trainctl.agent.command import Command
+from trainctl.agent.container import Container
 from trainctl.agent.hosts import Host
 from trainctl.agent.logs import LogShipper
 from trainctl.agent.metrics import MetricShipper
+from trainctl.agent.packages import SOURCE
 from trainctl.records.job import Job
 from trainctl.sdk import contract
 from trainctl.store.run import RunStore
@@ -45,6 +48,10 @@ class Node:
         return self.folder / "workdir"
 
     @property
+    def input_dir(self) -> Path:
+        return self.folder / "inputs"
+
+    @property
     def output_dir(self) -> Path:
         return self.folder / "outputs"
 
@@ -56,25 +63,62 @@ class Node:
     def notice_file(self) -> Path:
         return self.folder / NOTICE
 
-    def start(self, argv: list[str], attempt: int = 0, variables: dict[str, str] | None = None) -> Command:
-        """Starts a command in the workdir, with what it prints going to the log."""
-        env = self.environment() | (variables or {})
-        return Command(argv, self.workdir, env, lambda lines: self.logs.write(lines, attempt), self.secrets.values())
+    @property
+    def key_file(self) -> Path:
+        return self.folder / "ssh-key"
 
-    def environment(self) -> dict[str, str]:
-        """The variables of `setup`, on which those of `run` build."""
+    @property
+    def container(self) -> Container | None:
+        return Container(self.job, self.host, self.folder) if self.job.container else None
+
+    def start(
+        self, argv: list[str], attempt: int = 0, variables: dict[str, str] | None = None, on_host: bool = False
+    ) -> Command:
+        """Starts a command in the workdir, and in the job's container, with what it prints going to the log."""
+        secrets = {name: value for name, value in self.secrets.items() if name not in self.job.withheld}
+
+        def start(marks: dict[str, str]) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
+            own, env = self.variables() | (variables or {}) | marks, self.host.environment()
+            if on_host or not (container := self.container):
+                return self._spawn(argv, with_source({"PYTHONUNBUFFERED": "1"} | env | own | secrets), *os.pipe())
+            (fifo := self.folder / "output.fifo").unlink(missing_ok=True)
+            os.mkfifo(fifo, 0o600)
+            ends = os.open(fifo, os.O_RDONLY | os.O_NONBLOCK), os.open(fifo, os.O_WRONLY)
+            inside = container.executing(self.workdir, {"PYTHONUNBUFFERED": "1"} | own, secrets, fifo)
+            return self._spawn(inside + argv, env | secrets, *ends)
+
+        return Command(start, lambda lines: self.logs.write(lines, attempt), self.secrets.values())
+
+    def _spawn(
+        self, argv: list[str], env: dict[str, str], reading: int, writing: int
+    ) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
+        output = open(reading, "rb", buffering=0)  # noqa: SIM115
+        with open(writing, "wb") as sink:
+            return subprocess.Popen(
+                argv,
+                cwd=self.workdir,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=sink,
+                stderr=sink,
+                start_new_session=True,
+            ), output
+
+    def variables(self) -> dict[str, str]:
+        """Those of `setup`, on which those of `run` build. None is a secret."""
         job = self.job
-        secrets = {name: value for name, value in self.secrets.items() if name not in job.withheld}
-        env = {"PYTHONUNBUFFERED": "1", **self.host.environment(), **job.env, **secrets}
-        source = str(Path(trainctl.__file__).parents[1])
-        return env | {
-            "PYTHONPATH": os.pathsep.join(filter(None, [env.get("PYTHONPATH"), source])),
+        return job.env | {
             "NUM_NODES": str(job.nodes),
-            "NUM_GPU_PER_NODE": str(job.gpus),
+            "NUM_GPU_PER_NODE": str(job.gpus or job.processes),  # scripts give it to --nproc_per_node
             "TRAINCTL_CLOUD": job.cloud,
             "TRAINCTL_RUN_ID": job.id,
+            "TRAINCTL_INPUT_DIR": str(self.input_dir),
             "TRAINCTL_OUTPUT_DIR": str(self.output_dir),
             contract.CHECKPOINT_DIR: str(self.checkpoint_dir),
             contract.KEEP: str(job.keep),
             contract.NOTICE_FILE: str(self.notice_file),
         }
+
+
+def with_source(env: dict[str, str]) -> dict[str, str]:
+    return env | {"PYTHONPATH": os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(SOURCE)]))}

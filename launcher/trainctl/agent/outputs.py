@@ -6,9 +6,11 @@ Each node has a folder of its own there, so one that was given up for lost canno
 import contextlib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import IO
 
+from trainctl.agent.mirror import Mirror
 from trainctl.agent.node import Node
 from trainctl.errors import StorageError
 from trainctl.records import keys
@@ -23,7 +25,11 @@ class OutputSync:
         self._node = node
         self._folder = f"{node.run.keys.outputs}/{node.id}"
         self._uploaded: dict[str, Signature] = {}
+        self._mirror = Mirror(node) if node.job.copy_to else None
+        self._mirrored: dict[str, Signature] = {}
         self._lock = threading.Lock()
+        self.outranked_by: list[str] = []
+        """The nodes whose files win a clash."""
 
     def keep_syncing(self, until: threading.Event) -> None:
         while not until.wait(self._node.job.timings.sync_outputs):
@@ -58,7 +64,9 @@ class OutputSync:
             # the new files are safe, since a script that keeps its newest model deletes the one before.
             for name in [n for n in gone if n in folders or any(str(p) in files for p in Path(n).parents)]:
                 self._delete(name)
-            errors += filter(None, in_parallel(self._upload, filter(self._has_changed, files.items())))
+            errors += _upload_changed(files, self._uploaded, self._upload)
+            if self._mirror:
+                errors += self._copy(self._mirror, files)
             if errors:
                 raise errors[0]
             for name in self._uploaded.keys() - files.keys():
@@ -82,24 +90,22 @@ class OutputSync:
                 for name in [*files, *(name for name in folders if os.path.islink(Path(folder, name)))]:
                     yield str(Path(folder, name).relative_to(base)), Path(folder, name)
 
-    def _has_changed(self, file: tuple[str, Path]) -> bool:
-        try:
-            return self._uploaded.get(file[0]) != _signature(file[1].stat())
-        except OSError:
-            return True
+    def _upload(self, name: str, file: IO[bytes], size: int) -> None:
+        self._node.run.bucket.upload(self._key(name), file, size)
 
-    def _upload(self, named: tuple[str, Path]) -> Exception | None:
-        name, path = named
-        try:
-            with path.open("rb") as file:
-                before = os.fstat(file.fileno())
-                self._node.run.bucket.upload(self._key(name), file, before.st_size)
-            self._uploaded[name] = _signature(before)
-        except FileNotFoundError:
-            pass
-        except (OSError, StorageError) as error:
-            return error
-        return None
+    def _copy(self, mirror: Mirror, files: dict[str, Path]) -> list[Exception]:
+        if not (
+            changed := {name: path for name, path in files.items() if _has_changed(path, self._mirrored.get(name))}
+        ):
+            return []
+        claimed, copied = mirror.claimed(self.outranked_by), dict[str, Signature]()
+        errors = _upload_changed(
+            {name: changed[name] for name in changed.keys() - claimed.keys()}, copied, mirror.upload
+        )
+        if copied:
+            mirror.give_way(copied, self.outranked_by)
+        self._mirrored |= copied | {name: self._uploaded[name] for name in claimed.keys() & self._uploaded.keys()}
+        return errors
 
     def _delete(self, name: str) -> None:
         self._node.run.bucket.delete(self._key(name))
@@ -107,6 +113,33 @@ class OutputSync:
 
     def _key(self, name: str) -> str:
         return f"{self._folder}/{keys.escape(name)}"
+
+
+def _has_changed(path: Path, known: Signature | None) -> bool:
+    try:
+        return known != _signature(path.stat())
+    except OSError:
+        return True
+
+
+def _upload_changed(
+    files: dict[str, Path], known: dict[str, Signature], upload: Callable[[str, IO[bytes], int], None]
+) -> list[Exception]:
+    """Brings `known` up to date."""
+
+    def one(name: str) -> Exception | None:
+        try:
+            with files[name].open("rb") as file:
+                before = os.fstat(file.fileno())
+                upload(name, file, before.st_size)
+            known[name] = _signature(before)
+        except FileNotFoundError:
+            pass
+        except (OSError, StorageError) as error:
+            return error
+        return None
+
+    return list(filter(None, in_parallel(one, [name for name in files if _has_changed(files[name], known.get(name))])))
 
 
 def _signature(status: os.stat_result) -> Signature:

@@ -1,14 +1,17 @@
-"""What a node does once, before any attempt: stage the code, finish booting and run `setup`."""
+"""What a node does once, before any attempt: stage the code and inputs, finish booting and run `setup`."""
 
 import shutil
 import threading
 import time
 from collections.abc import Sequence
 
-from trainctl.agent import launchers
 from trainctl.agent.command import Command
+from trainctl.agent.container import ContainerFailed
+from trainctl.agent.door import Doorman, write_door
 from trainctl.agent.lines import explain
 from trainctl.agent.node import Node
+from trainctl.agent.sshd import make_key
+from trainctl.agent.staging.inputs import StagingFailed, stage_inputs
 from trainctl.errors import CloudError
 from trainctl.records import keys
 from trainctl.records.log import Stop
@@ -20,6 +23,11 @@ from trainctl.store.patience import patiently
 MAX_TRIES = 5
 
 
+class _Failed(Exception):
+    def __init__(self, reason: Reason, message: str, failures: tuple[Failure, ...] = ()) -> None:
+        self.stop = Stop(time.time(), reason, message, failures)
+
+
 class Preparation:
     def __init__(self, node: Node, more_boot_steps: Sequence[tuple[str, list[str]]] = ()) -> None:
         self._node = node
@@ -27,9 +35,11 @@ class Preparation:
         self._commands: list[Command] = []
         self.phase = Phase.STAGING
         self.failure: Stop | None = None
+        self.key = ""
 
     def start(self) -> None:
-        threading.Thread(target=self._run, daemon=True).start()
+        for task in (self._run, Doorman(self._node).watch):
+            threading.Thread(target=task, daemon=True).start()
 
     def abandon(self) -> None:
         """Ends `setup`, and any daemon that it started for the job."""
@@ -38,9 +48,15 @@ class Preparation:
             command.kill()
 
     def _run(self) -> None:
-        node = self._node
+        node, failure = self._node, None
         try:
-            failure = self._prepare()
+            self._prepare()
+        except _Failed as failed:
+            failure = failed.stop
+        except StagingFailed as error:
+            failure = Stop(time.time(), Reason.INPUT_FAILED, str(error))
+        except ContainerFailed as error:
+            failure = Stop(time.time(), Reason.SETUP_FAILED, f"The container failed on {node.host.vm}: {error}")
         except (OSError, CloudError, bundle.DamagedBundle) as error:
             reason = Reason.INPUT_FAILED if self.phase is Phase.STAGING else Reason.SETUP_FAILED
             failure = Stop(time.time(), reason, f"{self.phase.capitalize()} failed on {node.host.vm}: {error}")
@@ -58,32 +74,50 @@ class Preparation:
         except CloudError:
             return False
 
-    def _prepare(self) -> Stop | None:
+    def _prepare(self) -> None:
         """The two files outlive the agent, so that a restart neither repeats `setup` nor loops in it."""
         node = self._node
         done, tries = node.folder / "prepared", node.folder / "preparations"
         if node.job.secrets:
             node.secrets.update(patiently(node.job.timings.boot_patience)(node.host.secrets))
         if done.exists():
-            return None
+            self._connect(again=True)
+            return
         with tries.open("a") as tally:
             tally.write(".")
         if tries.stat().st_size > MAX_TRIES:
-            message = f"{node.host.vm} restarted {MAX_TRIES} times during setup. Does setup reboot it?"
-            return Stop(time.time(), Reason.SETUP_FAILED, message)
+            raise _Failed(
+                Reason.SETUP_FAILED, f"{node.host.vm} restarted {MAX_TRIES} times during setup. Does setup reboot it?"
+            )
+        write_door(node, inside=False)
         self._stage()
         self.phase = Phase.SETUP
         node.wake()
-        booting = [*node.host.boot_steps(node.job), *self._more_boot_steps]
-        steps = [(name, argv, Reason.BOOT_FAILED) for name, argv in booting]
+        for name, argv in [*node.host.boot_steps(node.job), *self._more_boot_steps]:
+            self._run_step(name, argv, Reason.BOOT_FAILED)
+        self._connect(again=False)
         if node.job.setup:
             (script := node.folder / "setup.sh").write_bytes(node.job.setup.encode() + b"\n")
-            steps.append(("Setup", launchers.shell(script), Reason.SETUP_FAILED))
-        for step in steps:
-            if failure := self._run_step(*step):
-                return failure
+            self._run_step("Setup", ["bash", "-e", str(script)], Reason.SETUP_FAILED, on_host=False)
         done.touch()
-        return None
+
+    def _connect(self, again: bool) -> None:
+        """What a reboot undoes."""
+        node = self._node
+        for mounted in (one for one in node.job.inputs if one.is_mounted):
+            path = node.input_dir / mounted.name
+            if (command := node.host.mount_command(mounted.source.url, path)) and not path.is_mount():
+                path.mkdir(exist_ok=True)
+                self._run_step(f"Mounting the input '{mounted.name}'", command, Reason.INPUT_FAILED)
+        if (container := node.container) and again:
+            container.restart()
+        elif container:
+            node.logs.say("fetching and starting the container")
+            container.pull(node.secrets)
+            container.create()
+            write_door(node, inside=True)
+        if node.job.launcher == "mpi" and node.job.nodes > 1:
+            self.key = make_key(node.key_file)
 
     def _stage(self) -> None:
         node, archive = self._node, self._node.folder / "code.tar.gz"
@@ -93,14 +127,14 @@ class Preparation:
         archive.unlink()
         node.output_dir.mkdir(exist_ok=True)
         node.checkpoint_dir.mkdir(exist_ok=True)
+        stage_inputs(node)
 
-    def _run_step(self, name: str, argv: list[str], reason: Reason) -> Stop | None:
+    def _run_step(self, name: str, argv: list[str], reason: Reason, on_host: bool = True) -> None:
         node = self._node
-        self._commands.append(command := node.start(argv))
+        self._commands.append(command := node.start(argv, on_host=on_host))
         code = command.wait()
         command.drain()
-        if code == 0:
-            return None
-        code, last_lines = explain(code, list(command.recent_lines))
-        failure = Failure(node.host.vm, None, code, time.time(), last_lines)
-        return Stop(failure.at, reason, f"{name} exited with code {code} on {failure.vm}.", (failure,))
+        if code:
+            code, last_lines = explain(code, list(command.recent_lines))
+            failure = Failure(node.host.vm, None, code, time.time(), last_lines)
+            raise _Failed(reason, f"{name} exited with code {code} on {failure.vm}.", (failure,))

@@ -43,6 +43,10 @@ class Work:
         return self._preparation.phase
 
     @property
+    def key(self) -> str:
+        return self._preparation.key
+
+    @property
     def failure(self) -> Stop | None:
         return self._preparation.failure or self._restore_failure
 

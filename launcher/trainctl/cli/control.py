@@ -1,8 +1,9 @@
-"""Commands that change a live run."""
+"""Commands that act on a live run."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from trainctl.cli import options
 from trainctl.cli.options import CloudName, Json, RunName, WorkspacePath
@@ -43,3 +44,35 @@ def extend(
     directory = options.directory(workspace, cloud)
     extend(found := directory.find(run), seconds, directory.workspace, Terminal())
     report(found, found.status(), as_json, judge=False)
+
+
+class WithCommand(TyperCommand):
+    """What follows `--` is the command, even when no run is named before it."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        ctx.meta["command"] = args[cut + 1 :]
+        return super().parse_args(ctx, args[:cut])
+
+
+def ssh(
+    context: typer.Context,
+    run: RunName = None,
+    node: Annotated[int, typer.Option(min=0, metavar="N", help="Its rank.")] = 0,
+    forwards: Annotated[
+        list[str] | None, typer.Option("-L", metavar="PORT", help="Forward PORT, or LOCAL:REMOTE. Repeatable.")
+    ] = None,
+    origin: Annotated[
+        str | None, typer.Option("--from", metavar="IP", help="On Azure, your public address. Default: your login's.")
+    ] = None,
+    cloud: CloudName = None,
+    workspace: WorkspacePath = None,
+) -> None:
+    """Open a shell on a node, run the command after '--', or forward a port."""
+    from trainctl.ops.ssh import Forward, visit
+
+    ports, found = (
+        list(map(Forward.parse, forwards or ())),
+        with_node(options.directory(workspace, cloud).find(run), node),
+    )
+    raise typer.Exit(visit(found, node, context.meta["command"], ports, origin, Terminal()))

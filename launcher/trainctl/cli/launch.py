@@ -72,7 +72,7 @@ def resume(
             Terminal().warn(f"{source.job.id} has no checkpoint, so the job starts from the beginning.")
         return prepared
 
-    _see_out(_launch(prepare, yes, queue, None, source if inherits else None), detach, as_json)
+    _see_out(_launch(prepare, yes, queue, None, source if inherits else None, again=source), detach, as_json)
 
 
 def run(
@@ -83,7 +83,7 @@ def run(
     node_num: Annotated[str | None, typer.Option(metavar="N", help="How many nodes.")] = None,
     machine_type: Annotated[str | None, typer.Option(metavar="TYPE", help="Default: the cheapest that fits.")] = None,
     disk_size: Annotated[str | None, typer.Option(metavar="GB", help="Space free for the job.")] = None,
-    docker_image: Annotated[str | None, typer.Option(metavar="IMAGE", help="Not supported yet.")] = None,
+    docker_image: Annotated[str | None, typer.Option(metavar="IMAGE", help="Run the script inside this.")] = None,
     cloud: CloudName = None,
     sets: Sets = None,
     workspace: WorkspacePath = None,
@@ -125,11 +125,14 @@ def _launch(
     queue: bool,
     expect_plan: str | None = None,
     source: "Run | None" = None,
+    again: "Run | None" = None,
 ) -> "Run":
     from trainctl.cli import review
+    from trainctl.ops.inputs import find_inputs
     from trainctl.ops.preview import preview
     from trainctl.ops.secret_values import read_secrets
-    from trainctl.ops.up import launch
+    from trainctl.ops.up import Request, launch
+    from trainctl.views.directory import Directory
 
     with tempfile.TemporaryFile() as archive:
         prepared = prepare(archive)
@@ -144,8 +147,10 @@ def _launch(
             )
         if prepared.cloud.bills:
             prepared.cloud.sign_in()
+        inputs = find_inputs(prepared, Directory(prepared.plan.workspace, Terminal()), again)
+        if prepared.cloud.bills:
             confirmation(yes)("Create this?")
-        return launch(prepared, archive, secret_values, source, queue, Terminal())
+        return launch(Request(prepared, archive, secret_values, inputs, source, queue), Terminal())
 
 
 def _see_out(run: "Run", detach: bool, as_json: bool) -> None:

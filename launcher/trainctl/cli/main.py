@@ -40,6 +40,7 @@ for command in (
     specs.schema,
 ):
     app.command()(command)
+app.command(cls=control.WithCommand)(control.ssh)
 app.add_typer(workspace.app, name="workspace")
 app.add_typer(images.app, name="image")
 app.add_typer(models.app, name="model")

@@ -45,14 +45,22 @@ def _summary(preview: Preview) -> list[tuple[str, str]]:
     if recipe := plan.recipe:
         kind = ("spot" if wanted.spot else "on demand") + ", placed close together" * machine.compact
         how = f"baked as {recipe.digest}" if plan.spec.boot_image.bake else "prepared at each first boot"
-        added = [f"driver {recipe.driver}"] * bool(recipe.driver) + ["PyTorch", *recipe.apt]
+        added = (
+            [f"driver {recipe.driver}"] * bool(recipe.driver)
+            + ["Docker"] * recipe.container
+            + ["PyTorch"] * recipe.has_torch
+            + [*recipe.apt]
+        )
         added += [count(recipe.requirements.count("\n"), "requirement")] * bool(recipe.requirements)
         rows += [
             ("machine", f"{machine.cpus} vCPUs, {machine.memory_gb:g} GB, {kind}"),
-            ("image", f"{recipe.base} with {', '.join(added + ['a script'] * bool(recipe.run))}; {how}"),
+            ("image", f"{recipe.base} with {', '.join(added + ['a script'] * bool(recipe.run)) or 'Python'}; {how}"),
         ]
     rows += [
         ("code", f"{count(len(files.sizes), 'file')}, {format_bytes(files.bytes)}"),
+        *(("container", given.image) for given in filter(None, [plan.spec.container])),
+        *(("input", f"{name} from {source.url.partition('?')[0]}") for name, source in plan.spec.inputs.items()),
+        *(("outputs", f"copied to {given.url}") for given in filter(None, [plan.spec.copy_outputs_to])),
         *[("secrets", ", ".join(plan.spec.secrets))] * bool(plan.spec.secrets),
         *[("notify", ", ".join(plan.spec.notify))] * bool(plan.spec.notify),
         ("limit", elapsed(seconds) + " (from limits.cost)" * (reason == "cost_limit")),

@@ -1,7 +1,9 @@
 """What trainctl needs from a cloud."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from trainctl.errors import TrainctlError
@@ -35,6 +37,15 @@ class Blueprint:
     notes: list[str] = field(default_factory=list)
     kept_gb: int = 0
     """The size of the image that is kept."""
+
+
+@dataclass(frozen=True)
+class Route:
+    """How `ssh` reaches a VM."""
+
+    host: str
+    proxy: tuple[str, ...] = ()
+    """A command that connects its stdin and stdout to it."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +128,12 @@ class Cloud(Protocol):
 
     def preempt(self, job: Job, vm: str, notice: bool) -> None:
         """Takes the VM away. The group replaces it."""
+
+    def door_script(self, job: Job, vm: str) -> Path | None:
+        """For a node on this machine, the script that gives a shell on it."""
+
+    def route(self, job: Job, vm: str, address: str, origin: str | None) -> AbstractContextManager[Route]:
+        """To any other, whose private `address` is given. `origin` is the caller's public one, if they know it."""
 
     def move_watchdog(self, job: Job, delete_after: str) -> None: ...
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from trainctl.clouds.bakery import Bake, Bakery, ImageRecord
 from trainctl.clouds.base import Blueprint, Check, Cloud, LaunchFailed
+from trainctl.clouds.needs import Need, mount_notes, needed_grants
 from trainctl.clouds.state import WORKSPACE, StateBucket, run_stack
 from trainctl.errors import CloudError, TrainctlError, UsageError
 from trainctl.plan.build import Plan
@@ -62,6 +63,9 @@ class Site(Protocol):
 
     @property
     def external(self) -> bool: ...
+
+    def needs(self, need: Need, url: str) -> tuple[str, str, str] | None:
+        """Who needs which role on what, if the nodes' identity is how they reach this location or image."""
 
     def left_to_the_team(self) -> list[str]:
         """trainctl changes nothing that was supplied, so its owner has to."""
@@ -217,7 +221,9 @@ class RemoteCloud(Cloud, ABC):
         found = self._captured(self._previewed(plan, job))
         image = self.assumed_image(plan.recipe, plan.spec.boot_image.bake)
         disk = _disk_line(plan, image) + " The base's size and version, and the zone, are settled at launch."
-        return dataclasses.replace(found, notes=[disk, *found.notes], kept_gb=image.size_gb * image.baked)
+        grants = found.grants + needed_grants(job, self.site.needs)
+        notes = [disk, *found.notes, *mount_notes(job)]
+        return dataclasses.replace(found, grants=grants, notes=notes, kept_gb=image.size_gb * image.baked)
 
     def changes(self, plan: Plan, blueprint: Blueprint, progress: Progress) -> list[tuple[str, "Change"]]:
         """What a launch and `workspace up` would do now, with each change's stack. A run's stack is always new."""
@@ -299,6 +305,9 @@ class RemoteCloud(Cloud, ABC):
 
         if failures := list(filter(None, map(wait_for, job.lanes))):
             raise failures[0]
+
+    def door_script(self, job: Job, vm: str) -> None:
+        return None
 
     def remove(self, job: Job, progress: Progress) -> None:
         self.destroy_stack(run_stack(job.id), progress)
@@ -401,6 +410,7 @@ def node_cloud_init(plan: Plan, job: Job, bucket: str, group: str, secret: str, 
         secret=secret if job.secrets else None,
         identity=identity,
         maintenance=job.timings.maintenance,
+        user="root" if job.container else "trainctl",
     )
     return render_cloud_init(config, None if job.image.baked else plan.recipe)
 

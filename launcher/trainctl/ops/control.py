@@ -22,21 +22,27 @@ def _live(run: Run) -> Status:
     return status
 
 
-def preempt(run: Run, node: int, notice: bool) -> str:
-    """Returns the VM's name."""
+def find_vm(run: Run, node: int) -> tuple[Run, str]:
+    """Its lane, and its name."""
     _live(run)
     part, rank = run.node(node)
-    attempt, groups = part.store.replay().open_attempt, [lane.job for lane in part.lanes]
-    if notice and run.cloud.bills and not run.job.spot:
-        raise UsageError("The cloud gives such a notice to spot machines only. Add --no-notice.")
+    attempt, lanes = part.store.replay().open_attempt, part.lanes
     if attempt:
         vms = [member.vm for member in attempt.start.members]
     else:
-        vms = sorted((vm for group in groups for vm in run.cloud.vms(group)), key=by_number)
-    if rank >= len(vms) or not groups:
+        vms = sorted((vm for lane in lanes for vm in run.cloud.vms(lane.job)), key=by_number)
+    if rank >= len(vms) or not lanes:
         raise UsageError(f"Node {node} is not up. Try again when 'trainctl status' shows it.")
-    run.cloud.preempt(groups[0], vms[rank], notice)
-    return vms[rank]
+    return lanes[0], vms[rank]
+
+
+def preempt(run: Run, node: int, notice: bool) -> str:
+    """Returns the VM's name."""
+    if notice and run.cloud.bills and not run.job.spot:
+        raise UsageError("The cloud gives such a notice to spot machines only. Add --no-notice.")
+    lane, vm = find_vm(run, node)
+    run.cloud.preempt(lane.job, vm, notice)
+    return vm
 
 
 def extend(run: Run, seconds: float, workspace: Workspace, progress: Progress) -> None:

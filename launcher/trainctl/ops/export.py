@@ -52,6 +52,10 @@ def export(
         raise UsageError(
             "An export starts one run, and this spec is a sweep. Review it with 'preview', and launch it with 'up'."
         )
+    if carried := [name for name, source in plan.spec.inputs.items() if source.scheme in ("path", "run", "model")]:
+        raise UsageError(
+            f"inputs.{carried[0]}: an export has no launcher to fetch this. Put it in a bucket, and give that."
+        )
     _check_folder(into)
     launch = Launch(run_id(plan.name, _SUFFIX), owner(), _NOW, (), cloud.self_delete, cloud.timings)
     job = dataclasses.replace(bind(plan, launch), exported=True)

@@ -1,6 +1,7 @@
 """From a loaded spec to a plan. `validate`, `preview` and `up` share these steps, and none contacts a cloud."""
 
 import dataclasses
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -37,7 +38,7 @@ def check(loaded: Loaded, progress: Progress, like: Cloud | None = None) -> tupl
     machine = cloud.machine(loaded.spec, problems)
     plan = None
     if machine:
-        recipe = recipe_for(loaded.spec.boot_image, loaded.requirements, machine, problems)
+        recipe = recipe_for(loaded.spec, loaded.requirements, machine, problems)
         plan = Plan(loaded.spec, loaded.workspace, machine, recipe, loaded.requirements)
         problems += plan.problems() + cloud.problems(plan)
     loaded.raise_faults(problems)
@@ -52,7 +53,8 @@ def check(loaded: Loaded, progress: Progress, like: Cloud | None = None) -> tupl
 def prepare(loaded: Loaded, progress: Progress, archive: IO[bytes] | None = None) -> Prepared:
     """The code is hashed while it is packed into `archive`, so the plan names exactly what will be sent."""
     plan, cloud = check(loaded, progress)
-    files = workdir.select(loaded.workdir)
+    staged = (loaded.folder / os.path.expanduser(one.url) for one in plan.spec.inputs.values() if one.scheme == "path")
+    files = workdir.select(loaded.workdir, without={str(path.resolve()) for path in staged})
     for warning in files.warnings:
         progress.warn(warning)
     try:

@@ -108,11 +108,13 @@ def remove_if_abandoned(run: Run, progress: Progress, dry_run: bool) -> bool:
 
 
 def purge(run: Run, others: Callable[[], list[Run]]) -> None:
-    """Deletes a removed run's results, and its code unless another run has the same."""
+    """Deletes a removed run's results, and its code and uploaded inputs unless another run has the same."""
     for part in [run, *run.lanes] if isinstance(run, SweepRun) else [run]:
         part.store.purge()
     kept = [other.job for other in others() if other.job.id != run.job.id and not other.is_purged()]
     if all(job.code != run.job.code for job in kept):
         run.store.bucket.delete(keys.code(run.job.code))
+    for folder in run.job.uploaded_inputs.difference(*(job.uploaded_inputs for job in kept)):
+        run.store.bucket.delete_folder(folder)
     run.store.put_cleanup(Cleanup(time.time(), purged=True))
     Worklist(run.cloud).forget(run.job.id)

@@ -5,6 +5,8 @@ import dataclasses
 import io
 import secrets
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +15,7 @@ from trainctl.errors import CloudError
 from trainctl.home import owner
 from trainctl.ops import resume, team_quota, teardown
 from trainctl.ops.agent_zip import agent_zip
+from trainctl.ops.inputs import Found, send_input
 from trainctl.ops.prepare import Prepared
 from trainctl.plan.bind import SUFFIX_ALPHABET, SUFFIX_LENGTH, Launch, bind, run_id
 from trainctl.plan.build import Plan
@@ -27,13 +30,21 @@ from trainctl.views.runs import Run
 from trainctl.views.sweeps import SweepRun
 
 
-def launch(
-    prepared: Prepared, archive: IO[bytes], secret_values: str, source: Run | None, queue: bool, progress: Progress
-) -> Run:
-    """Returns when the run needs its launcher no more: its VMs are allocated, or it has ended and is removed.
+@dataclass(frozen=True)
+class Request:
+    prepared: Prepared
+    archive: IO[bytes]
+    secret_values: str
+    inputs: Sequence[Found]
+    source: Run | None
+    """The run begins with its checkpoint, or with its trials."""
+    queue: bool
+    """Wait for the team's GPUs."""
 
-    It begins with the checkpoint of `source`, or with its trials. With `queue`, it waits for the team's GPUs.
-    """
+
+def launch(request: Request, progress: Progress) -> Run:
+    """Returns when the run needs its launcher no more: its VMs are allocated, or it has ended and is removed."""
+    prepared, source, queue = request.prepared, request.source, request.queue
     plan, cloud = prepared.plan, prepared.cloud
     new_id = run_id(plan.name, "".join(secrets.choice(SUFFIX_ALPHABET) for _ in range(SUFFIX_LENGTH)))
     folders = (str(Path.cwd()), str(prepared.folder))
@@ -44,7 +55,7 @@ def launch(
             zones = cloud.prepare(plan, progress, patient=queue and rationed)
             if not queue:
                 team_quota.check_room(plan, cloud)
-            _upload(prepared, archive, progress)
+            _upload(request, progress)
             image, failure = None, None
             try:
                 image = cloud.boot_image(plan, zones[0], progress, lambda: _is_withdrawn(new_id))
@@ -52,7 +63,16 @@ def launch(
                 failure = error
             origin = source.job.id if source else None
             begun = Launch(
-                new_id, owner(), time.time(), zones, cloud.self_delete, cloud.timings, image, origin, prepared.git
+                new_id,
+                owner(),
+                time.time(),
+                zones,
+                cloud.self_delete,
+                cloud.timings,
+                image,
+                origin,
+                prepared.git,
+                tuple(found.input for found in request.inputs),
             )
             job = dataclasses.replace(bind(plan, begun), queued=rationed and not failure)
             run = (SweepRun if job.sweep else Run)(cloud, RunStore(cloud.bucket, job.id), job)
@@ -69,12 +89,12 @@ def launch(
                 run.job = job = bind(plan, dataclasses.replace(begun, now=time.time()))
                 run.store.put_job(job)
             progress.phase(f"Launching {job.id}")
-            _upload(prepared, archive, progress)  # a purge of another run may have taken the same code away
+            _upload(request, progress)  # a purge of another run may have taken the same code away
             if source:
                 _lease(run, job.deadline)  # copying may take long, and nothing bills yet
                 resume.inherit(source, run, progress)
             if job.secrets:
-                in_parallel(lambda lane: cloud.put_secrets(lane, secret_values), job.lanes)
+                in_parallel(lambda lane: cloud.put_secrets(lane, request.secret_values), job.lanes)
             _create(run, plan, progress)
         except team_quota.NoRoom:
             run.store.bucket.delete_folder(run.store.keys.root)
@@ -93,8 +113,10 @@ def _is_withdrawn(run_id: str) -> bool:
     return bool(remembered and remembered.withdrawn)
 
 
-def _upload(prepared: Prepared, archive: IO[bytes], progress: Progress) -> None:
-    plan, bucket = prepared.plan, prepared.cloud.bucket
+def _upload(request: Request, progress: Progress) -> None:
+    plan, bucket, archive = request.prepared.plan, request.prepared.cloud.bucket, request.archive
+    for found in request.inputs:
+        send_input(found, bucket, progress)
     uploads = (("code", keys.code(plan.code), archive), ("agent", keys.agent(plan.agent), io.BytesIO(agent_zip())))
     for what, key, file in uploads:
         if not bucket.exists(key):

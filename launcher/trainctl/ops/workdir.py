@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,11 +45,11 @@ class Selection:
         )
 
 
-def select(root: Path) -> Selection:
+def select(root: Path, without: Collection[str] = ()) -> Selection:
     """Looks at names and sizes only, so that a folder that is too large is refused at once."""
     selection = Selection(root)
     try:
-        _Walk(selection).run()
+        _Walk(selection, without).run()
     except OSError as error:
         raise unreadable(error) from None
     if (more := len(selection.warnings) - MAX_WARNINGS) > 0:
@@ -57,7 +58,7 @@ def select(root: Path) -> Selection:
         largest = f"Its largest entries are {selection.largest()}. {HOW_TO_EXCLUDE}"
         if selection.bytes > MAX_BYTES or len(selection.sizes) > MAX_ENTRIES:
             limit = f"{format_bytes(MAX_BYTES)} or {MAX_ENTRIES:,} files"
-            raise UsageError(f"The workdir {root} is over the limit of {limit}. {largest} Fetch data in 'setup'.")
+            raise UsageError(f"The workdir {root} is over the limit of {limit}. {largest} List data under 'inputs'.")
         selection.warnings.append(f"The workdir holds {format_bytes(selection.bytes)}. {largest}")
     return selection
 
@@ -76,12 +77,12 @@ class _Folder:
 
 
 class _Walk:
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, selection: Selection, without: Collection[str]) -> None:
         self._selection = selection
         self._root = selection.root
         self._prefix = len(os.path.join(self._root, ""))
         self._tracked = tracked_despite_rules(self._root)
-        self._state = str(home())
+        self._left_out = {str(home()), *without}
         self._pending = [_Folder(self._root, inherited_rules(self._root), Rules())]
 
     def run(self) -> None:
@@ -107,7 +108,7 @@ class _Walk:
         for name, entry in sorted(entries.items()):
             is_folder = entry.is_dir(follow_symlinks=False)
             verdict = own.excludes(entry.path, is_folder)
-            if verdict or name == ".git" or entry.path == self._state:
+            if verdict or name == ".git" or entry.path in self._left_out:
                 continue
             by_git = verdict is None and bool(ignored or git.excludes(entry.path, is_folder))
             if by_git and entry.path not in self._tracked:

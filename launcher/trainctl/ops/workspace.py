@@ -32,7 +32,8 @@ def destroy_workspace(cloud: Cloud, directory: Directory, purge: bool, confirm: 
             teardown.destroy(run, directory.progress, "Its workspace was destroyed.")
     # A supplied bucket may hold other things, even in these folders, so only what is plainly ours goes.
     for run in runs:
-        cloud.bucket.delete_folder(run.store.keys.root)
+        for folder in (*run.job.uploaded_inputs, run.store.keys.root):
+            cloud.bucket.delete_folder(folder)
     for model in models:
         for part in ("files", "aliases", "versions") if model.version(1) else ():
             cloud.bucket.delete_folder(f"{model.root}/{part}")

@@ -5,7 +5,9 @@ import unicodedata
 from dataclasses import dataclass
 
 from trainctl.plan.build import Plan
+from trainctl.records.data import Container, Input, Location
 from trainctl.records.job import BootImage, Git, Job
+from trainctl.spec import locations
 from trainctl.timings import Timings
 
 SLUG_LENGTH = 24
@@ -24,6 +26,8 @@ class Launch:
     image: BootImage | None = None
     resumed_from: str | None = None
     git: Git | None = None
+    inputs: tuple[Input, ...] | None = None
+    """As the launcher has resolved them."""
 
 
 def slug(name: str) -> str:
@@ -34,6 +38,14 @@ def slug(name: str) -> str:
 def run_id(name: str, suffix: str) -> str:
     """Legal in a key, a file's name and, after a prefix, any cloud's names. The suffix makes it unique."""
     return f"{slug(name)}-{suffix}"
+
+
+def location(given: locations.Location) -> Location:
+    return Location(given.url, given.endpoint, given.region, given.secrets)
+
+
+def as_given(inputs: dict[str, locations.Input]) -> tuple[Input, ...]:
+    return tuple(Input(name, location(given), given.extract, given.sha256) for name, given in inputs.items())
 
 
 def bind(plan: Plan, launch: Launch) -> Job:
@@ -78,4 +90,7 @@ def bind(plan: Plan, launch: Launch) -> Job:
         notify=spec.notify,
         idle_gpu=spec.limits.idle_gpu,
         git=launch.git,
+        container=Container(**spec.container.model_dump()) if spec.container else None,
+        inputs=as_given(spec.inputs) if launch.inputs is None else launch.inputs,
+        copy_to=location(spec.copy_outputs_to) if spec.copy_outputs_to else None,
     )

@@ -50,7 +50,8 @@ class Plan:
 
     @property
     def processes(self) -> int:
-        return self.spec.resources.processes or self.machine.gpu_count or 1
+        one_for_all_gpus = self.spec.launcher in ("tensorflow", "mxnet")
+        return self.spec.resources.processes or (1 if one_for_all_gpus else self.machine.gpu_count or 1)
 
     @property
     def gpus(self) -> int:

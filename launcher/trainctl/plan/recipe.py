@@ -2,7 +2,7 @@
 
 from trainctl.plan.machine import Machine
 from trainctl.spec.faults import Problem
-from trainctl.spec.model import BootImage
+from trainctl.spec.model import Spec
 from trainctl_images import Recipe
 
 DRIVER = 580
@@ -13,11 +13,17 @@ _WITH_NVSWITCH = ("a100", "a100-80gb", "h100", "h100-mega", "h200", "b200")
 _TORCH_INDEX = "https://download.pytorch.org/whl"
 
 
-def recipe_for(wanted: BootImage, requirements: str, machine: Machine, problems: list[Problem]) -> Recipe | None:
+def _packages(spec: Spec) -> list[str]:
+    has_mpi = spec.container or any("mpich" in name or "openmpi" in name for name in spec.boot_image.apt)
+    mpi = ["openmpi-bin", "libopenmpi-dev"] * (spec.launcher == "mpi" and not has_mpi)
+    return mpi + ["nfs-common"] * any(source.scheme == "nfs" for source in spec.inputs.values())
+
+
+def recipe_for(spec: Spec, requirements: str, machine: Machine, problems: list[Problem]) -> Recipe | None:
     """None for a machine that boots no image."""
     if machine.image is None:
         return None
-    gpu = machine.gpus.type if machine.gpus else ""
+    wanted, gpu = spec.boot_image, machine.gpus.type if machine.gpus else ""
     driver = wanted.driver or (DRIVER if gpu else None)
     if driver and driver > DRIVER and gpu in BEFORE_TURING:
         problems.append(Problem("boot_image.driver", f"{DRIVER} is the last driver for the {gpu.upper()}. Use that."))
@@ -34,7 +40,9 @@ def recipe_for(wanted: BootImage, requirements: str, machine: Machine, problems:
         open_modules=gpu not in BEFORE_TURING,
         fabric_manager=gpu in _WITH_NVSWITCH and machine.gpu_count >= 8,
         torch_index=torch_index or None,
-        apt=tuple(sorted(set(wanted.apt))),
+        container=bool(spec.container),
+        torch=spec.launcher not in ("tensorflow", "mxnet"),
+        apt=tuple(sorted({*wanted.apt, *_packages(spec)})),
         requirements=requirements,
         run=wanted.run or "",
     )

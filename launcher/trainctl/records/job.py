@@ -6,6 +6,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from trainctl.records import keys
+from trainctl.records.data import OWN, Container, Input, Location
 from trainctl.records.reasons import Reason
 from trainctl.records.space import Point, Sweep
 from trainctl.timings import Timings
@@ -90,6 +91,9 @@ class Job:
     notify: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()
     """The secrets that are for the agent, and not for the job."""
+    container: Container | None = None
+    inputs: tuple[Input, ...] = ()
+    copy_to: Location | None = None
     queued: bool = False
     """It waits for the team's GPUs. The record is then written once more, with its clock started anew."""
 
@@ -97,6 +101,12 @@ class Job:
     def width(self) -> int:
         """How many groups of `nodes` it has."""
         return self.sweep.lanes if self.sweep else 1
+
+    @property
+    def uploaded_inputs(self) -> set[str]:
+        """Their folders in the bucket, which other runs may share."""
+        own = (one.source.url.removeprefix(OWN).split("/") for one in self.inputs if one.source.url.startswith(OWN))
+        return {keys.uploaded_input(parts[1]) for parts in own if parts[0] == keys.INPUTS}
 
     @property
     def vms(self) -> int:
@@ -113,6 +123,8 @@ class Job:
         env = self.env | self.sweep.variables(point)
         alone = {"env": env, "sweep": None}
         part = self._part(keys.trial_id(self.id, number))
+        if self.copy_to:
+            part = replace(part, copy_to=replace(self.copy_to, url=f"{self.copy_to.url.rstrip('/')}/trial-{number}"))
         return replace(part, created=created, env=env, spec=self.spec | alone, given=self.given | alone)
 
     def _part(self, part_id: str) -> "Job":

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 RUNS = "runs"
+INPUTS = "inputs"
 UPLOADS = ("code", "agent")
 
 # What a bucket cannot hold in a key: control characters, bytes that are not UTF-8, a folder bucket's `#1`, and
@@ -18,6 +19,10 @@ def code(digest: str) -> str:
 
 def agent(digest: str) -> str:
     return f"agent/{digest}.zip"
+
+
+def uploaded_input(digest: str) -> str:
+    return f"{INPUTS}/{digest}"
 
 
 def bake_report(image: str, token: str = "") -> str:
@@ -127,6 +132,9 @@ class RunKeys:
     @property
     def latest(self) -> str:
         return self._at("latest")
+
+    def door(self, token: str) -> str:
+        return self._at("doors", token)
 
     def notified(self, event: str) -> str:
         return self._at("notified", event)

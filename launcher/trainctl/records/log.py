@@ -26,6 +26,9 @@ class Member:
     vm: str
     address: str
     born: float
+    port: int = 0
+    """Free on this node."""
+    key: str = ""
 
 
 @dataclass(frozen=True)
@@ -114,6 +117,17 @@ class Idle:
 
 
 @dataclass(frozen=True)
+class Visit:
+    """Someone asks to log in to a VM with this public key."""
+
+    at: float
+    vm: str
+    key: str
+    token: str
+    by: str
+
+
+@dataclass(frozen=True)
 class Stop:
     """The run is to end as soon as its ranks have stopped."""
 
@@ -138,7 +152,7 @@ class Outcome:
     """False if the run ended before it had any VM."""
 
 
-Entry = Start | End | Close | Propose | Checkpoint | Reject | Extend | Idle | Stop | Outcome
+Entry = Start | End | Close | Propose | Checkpoint | Reject | Extend | Idle | Visit | Stop | Outcome
 _KINDS: dict[str, type[Entry]] = {kind.__name__.lower(): kind for kind in typing.get_args(Entry)}
 
 
@@ -186,6 +200,7 @@ class History:
     rejections: tuple[Reject, ...] = ()
     extended: float = 0
     idles: tuple[Idle, ...] = ()
+    visits: tuple[Visit, ...] = ()
 
     def after(self, entry: Entry) -> "History":
         grown = replace(self, length=self.length + 1)
@@ -211,6 +226,8 @@ class History:
                 return replace(grown, extended=self.extended + entry.seconds)
             case Idle():
                 return replace(grown, idles=(*self.idles, entry))
+            case Visit():
+                return replace(grown, visits=(*self.visits, entry))
             case Stop():
                 return replace(grown, stop=entry)
             case Outcome():

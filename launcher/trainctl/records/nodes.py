@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from trainctl.records.reasons import Word
 
+SSH_PORT = 2222
+"""Of the server that a node starts for `trainctl ssh`."""
+
 
 class Phase(Word):
     STAGING = "staging"
@@ -33,6 +36,18 @@ class Heartbeat:
     step: int | None = None
     idle_for: float = 0
     """For how long the running command has used none of this node's GPUs."""
+    key: str = ""
+    """The public half of its SSH key, if the launcher needs one."""
+
+
+@dataclass(frozen=True)
+class Door:
+    """A node's answer to a visit."""
+
+    address: str
+    user: str = ""
+    host_key: str = ""
+    fault: str | None = None
 
 
 @dataclass(frozen=True)

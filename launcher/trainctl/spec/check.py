@@ -26,6 +26,8 @@ _OTHER_NAMES = {
     "commands": "run",
     "script": "run",
     "environment": "env",
+    "file_mounts": "inputs",
+    "docker_image": "container",
     "timeout": "limits.time",
     "n_trials": "sweep.trials",
     "direction": "sweep.goal",
@@ -81,7 +83,9 @@ def type_at(model: type[Section], path: KeyPath) -> Any:
         else:
             field = getattr(kind, "model_fields", {}).get(part)
             kind = field and field.annotation
-        if typing.get_origin(kind) is types.UnionType and types.NoneType in typing.get_args(kind):
+        if typing.get_origin(kind) in (types.UnionType, typing.Union) and types.NoneType in typing.get_args(kind):
+            kind = typing.get_args(kind)[0]
+        if typing.get_origin(kind) is typing.Annotated:
             kind = typing.get_args(kind)[0]
     return kind
 
@@ -111,8 +115,6 @@ def _unknown(model: type[Section], path: KeyPath) -> str:
     *parents, word = map(str, path)
     section = section_at(model, path[:-1])
     assert section
-    if word in section.NOT_YET:
-        return f"'{'.'.join([*parents, word])}' is not supported yet. {section.NOT_YET[word]}"
     unknown = f"unknown field {quoted(word)}" + (f" in {'.'.join(parents)}." if parents else ".")
     if not closest(word, section.model_fields):
         everywhere = dict(_all_fields(model, ""))

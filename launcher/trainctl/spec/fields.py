@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, WithJsonSchema, model_validator
 
@@ -21,15 +21,12 @@ _RESERVED = re.compile(
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
-    NOT_YET: ClassVar[dict[str, str]] = {}
-    """Promised fields whose feature has not landed, each with what to do meanwhile."""
-
     @model_validator(mode="before")
     @classmethod
     def _drop_blanks(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        known = cls.model_fields.keys() | cls.NOT_YET.keys()
+        known = cls.model_fields
         return {k: v for k, v in data.items() if not (k in known and (v is None or isinstance(v, Blank)))}
 
 
@@ -46,11 +43,9 @@ def scalar(parse: Callable[[str], object]) -> BeforeValidator:
     return BeforeValidator(lambda value: parse(text(value)))
 
 
-def one_of(*choices: str, not_yet: tuple[str, ...] = ()) -> BeforeValidator:
+def one_of(*choices: str) -> BeforeValidator:
     def parse(typed: str) -> str:
         word = typed.strip().lower()
-        if word in not_yet:
-            raise ValueError(f"'{word}' is not supported yet. {suggest('', choices)}")
         if word not in choices:
             raise ValueError(f"{quoted(typed)} is unknown. {suggest(word, choices)}")
         return word

@@ -1,6 +1,7 @@
 """From files and command-line options to a spec and its workspace."""
 
 import copy
+import os
 import re
 import typing
 from collections.abc import Iterable, Sequence
@@ -60,6 +61,9 @@ class Loaded:
             raise SpecError(self.document.faults)
 
 
+_SHORTHANDS = {"inputs": "url", "copy_outputs_to": "url", "container": "image"}
+
+
 def load_spec(path: Path | None, overrides: Sequence[Override], workspace_file: Path | None) -> Loaded:
     """With no path, the overrides are the whole spec and the current folder is its folder."""
     if path and path.is_dir():
@@ -67,7 +71,13 @@ def load_spec(path: Path | None, overrides: Sequence[Override], workspace_file: 
     document = documents.read(path) if path else Document("trainctl run")
     incl.rewrite(document)
     folder = path.absolute().parent.resolve() if path else Path.cwd()
-    return _load(document, folder, overrides, workspace_file)
+    loaded = _load(document, folder, overrides, workspace_file)
+    for name, source in loaded.spec.inputs.items():
+        if source.scheme == "path" and not os.path.exists(folder / os.path.expanduser(source.url)):
+            document.fault(
+                ("inputs", name), f"inputs.{name}: there is no {quoted(source.url)}. Give a path relative to the spec."
+            )
+    return loaded
 
 
 def load_stored(
@@ -151,11 +161,14 @@ def _apply(override: Override, document: Document) -> None:
     document.whole_lines.pop(path, None)
     parent = document.data
     for depth, name in enumerate(path[:-1], 1):
+        if isinstance(parent.get(name), str) and parent[name] and (short := _SHORTHANDS.get(path[0])):
+            parent[name] = {short: parent[name]}
         if not isinstance(parent.get(name), dict):
             parent[name], document.places[path[:depth]] = {}, place
         parent = parent[name]
     document.places[path] = place
     is_collection |= path == ("boot_image", "pip")
+    is_collection &= not (section_at(Spec, path) and path[0] in _SHORTHANDS) or value.lstrip().startswith("{")
     parent[path[-1]] = _parse(override, document) if is_collection else value or Blank()
 
 
@@ -187,9 +200,16 @@ def _check_commands(spec: Spec, document: Document) -> None:
             document.faults.append(
                 Fault(place, f"{message} Type the plain character, or put it inside straight quotes.")
             )
-    if spec.launcher == "torchrun" and re.search(r"(?m)^\s*torchrun\s", spec.run):
-        message = "'launcher: torchrun' starts torchrun itself. Remove it, or begin 'run' with 'python'."
+    starters = {"torchrun": "torchrun", "mpi": "mpirun|mpiexec|horovodrun"}.get(spec.launcher)
+    if starters and (twice := re.search(rf"(?m)^\s*({starters})\s", spec.run)):
+        advice = (
+            "Remove it, or begin" if spec.launcher == "torchrun" else f"Remove {twice[1]} and its options, to begin"
+        )
+        message = f"'launcher: {spec.launcher}' starts the processes itself. {advice} 'run' with the program."
         document.fault(("launcher",), message)
+    if spec.launcher == "tensorflow" and (spec.resources.processes or 1) > 1:
+        message = "TensorFlow takes one process on each node, which uses all of its GPUs. Remove this."
+        document.fault(("resources", "processes"), f"resources.processes: {message}")
 
 
 def _line_in(path: KeyPath, offset: int, document: Document) -> Place:

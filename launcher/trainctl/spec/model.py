@@ -1,7 +1,7 @@
 """The spec's fields. Their docstrings become the descriptions in the JSON Schema."""
 
 import re
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema
 
@@ -25,6 +25,7 @@ from trainctl.spec.fields import (
     scalar,
     text,
 )
+from trainctl.spec.locations import ContainerField, DestinationField, InputField, InputName
 from trainctl.spec.sweep import Sweep
 
 CLOUDS = ("local", "gcp", "azure")
@@ -144,12 +145,6 @@ class Limits(Section):
 class Spec(Section):
     """An experiment for trainctl to run. Paths are relative to the spec's folder."""
 
-    NOT_YET: ClassVar = {
-        "container": "Install what the job needs in 'setup'.",
-        "inputs": "Download them in 'setup'.",
-        "copy_outputs_to": "Fetch the outputs with 'trainctl download'.",
-    }
-
     version: Version = 1
     """The version of this format."""
     name: Text | None = None
@@ -160,6 +155,8 @@ class Spec(Section):
     """Tried in order. The default is every zone of the workspace's region that has the machine."""
     resources: Resources = Field(default_factory=Resources)
     boot_image: BootImage = Field(default_factory=BootImage)
+    container: ContainerField | None = None
+    """`setup` and `run` go inside it."""
     workdir: Text = "."
     """Uploaded, less .git and what .gitignore and .trainctlignore exclude."""
     setup: Script | None = None
@@ -167,15 +164,20 @@ class Spec(Section):
     run: Script = Field(examples=["python train.py"])
     """Shell commands, run on each node."""
     launcher: Annotated[
-        Literal["shell", "torchrun"], one_of("shell", "torchrun", not_yet=("mpi", "tensorflow", "mxnet"))
+        Literal["shell", "torchrun", "mpi", "tensorflow", "mxnet"],
+        one_of("shell", "torchrun", "mpi", "tensorflow", "mxnet"),
     ] = "shell"
-    """With torchrun, `run` is what each process executes."""
+    """With any but shell, `run` is what each process executes."""
     env: Variables = Field(default_factory=dict)
     """Variables for `setup` and `run`. Values arrive exactly as typed."""
     secrets: Annotated[tuple[VariableName, ...], ONE_OR_MANY] = ()
     """Names of variables whose values come from the caller's environment, and are masked in the logs."""
+    inputs: dict[InputName, InputField] = Field(default_factory=dict)
+    """Each is staged on every node, at $TRAINCTL_INPUT_DIR/<its name>."""
     outputs: Annotated[tuple[InnerPath, ...], ONE_OR_MANY] = ()
     """Paths in the workdir to keep, beside what is in $TRAINCTL_OUTPUT_DIR."""
+    copy_outputs_to: DestinationField | None = None
+    """Gets the outputs too, while the job runs."""
     checkpoints: Checkpoints = Field(default_factory=Checkpoints)
     limits: Limits = Field(default_factory=Limits)
     labels: Labels = Field(default_factory=dict)
@@ -187,4 +189,7 @@ class Spec(Section):
     @property
     def private_variables(self) -> tuple[str, ...]:
         """All whose values go to the secret store."""
-        return tuple(dict.fromkeys((*self.secrets, *self.notify)))
+        locations = [*self.inputs.values(), *filter(None, [self.copy_outputs_to])]
+        logins = [name for location in locations for name in location.secrets]
+        password = filter(None, [self.container and self.container.password])
+        return tuple(dict.fromkeys(map(str, (*self.secrets, *self.notify, *logins, *password))))

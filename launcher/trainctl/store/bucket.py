@@ -10,17 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import obstore
 from obstore.exceptions import AlreadyExistsError, BaseError, PermissionDeniedError, UnauthenticatedError
-from obstore.store import AzureStore, GCSStore, LocalStore
+from obstore.store import AzureStore, GCSStore, LocalStore, S3Store
 
 from trainctl import endpoints
 from trainctl.errors import StorageError
 
 if TYPE_CHECKING:
-    from obstore import Attributes
+    from obstore import Attributes, GetOptions, ObjectMeta
     from obstore.store import AzureCredential, ClientConfig, GCSCredential, RetryConfig
 
 PART_SIZE = 16 * 2**20
@@ -29,6 +29,7 @@ MAX_PARTS = 9000  # GCS allows 10,000
 _QUICK, _PATIENT = (8, 2), (600, 5)  # seconds, and retries
 _JSON: "Attributes" = {"Content-Type": "application/json"}
 
+Store = LocalStore | GCSStore | AzureStore | S3Store
 Advance = Callable[[int], None]
 T = TypeVar("T")
 R = TypeVar("R")
@@ -55,8 +56,8 @@ class Bucket:
     def __init__(
         self,
         url: str,
-        records: LocalStore | GCSStore | AzureStore,
-        files: LocalStore | GCSStore | AzureStore,
+        records: Store,
+        files: Store,
         json_attributes: "Attributes | None" = None,
         is_missing: Callable[[], bool] = lambda: False,
     ) -> None:
@@ -78,6 +79,16 @@ class Bucket:
         # Without the clean-up, an emptied folder would keep a later file from taking its name.
         store = LocalStore(path, automatic_cleanup=True)
         return cls(str(path), store, store)
+
+    @classmethod
+    def served_by(cls, url: str, host: str, kind: Callable[..., Store], **settings: Any) -> "Bucket":
+        """Someone else's."""
+
+        def store(timeout: float, retries: int) -> Store:
+            client, retry = _http_options(host, timeout, retries)
+            return kind(**settings, client_options=client, retry_config=retry)
+
+        return cls(url, store(30, 2), store(*_PATIENT))
 
     @classmethod
     def gcs(cls, name: str, token: Callable[[], str]) -> "Bucket":
@@ -125,6 +136,15 @@ class Bucket:
             return True
         return False
 
+    def head(self, key: str) -> Item | None:
+        with self._failing("read", key), contextlib.suppress(FileNotFoundError):
+            return _item(obstore.head(self._records, key))
+        return None
+
+    def has_any(self, folder: str) -> bool:
+        with self._failing("list", folder):
+            return bool(next(obstore.list(self._records, folder or None, chunk_size=1), None))
+
     def put(self, key: str, record: bytes) -> None:
         with self._failing("write", key):
             obstore.put(self._records, key, record, attributes=self._json, use_multipart=False)
@@ -147,8 +167,7 @@ class Bucket:
         """Everything below `folder`, in the order of the keys."""
         with self._failing("list", folder):
             found = obstore.list(self._records, folder or None, offset=after, chunk_size=1000).collect()
-        items = (Item(m["path"], m["size"], m["e_tag"] or "", m["last_modified"].timestamp()) for m in found)
-        return sorted(items, key=lambda item: item.key)
+        return sorted(map(_item, found), key=lambda item: item.key)
 
     def folders(self, folder: str) -> list[str]:
         with self._failing("list", folder):
@@ -208,6 +227,15 @@ class Bucket:
             for data in obstore.get(self._files, key).stream():
                 yield memoryview(data)
 
+    def stream_part(self, item: Item, start: int, end: int) -> Iterator[memoryview]:
+        """Of exactly that version."""
+        options: GetOptions = {"if_match": item.version} if item.version else {}
+        if (start, end) != (0, item.size):
+            options["range"] = (start, end)
+        with self._failing("read", item.key):
+            for data in obstore.get(self._files, item.key, options=options).stream(min_chunk_size=2**20):
+                yield memoryview(data)
+
     @contextlib.contextmanager
     def _failing(self, verb: str, key: str) -> Iterator[None]:
         try:
@@ -222,6 +250,10 @@ class Bucket:
             if isinstance(error, PermissionDeniedError) or "403 Forbidden" in text:
                 raise StorageError(f"{failed}: {detail} Ask the bucket's owner for access.") from None
             raise StorageError(f"{failed}: {detail}") from None
+
+
+def _item(found: "ObjectMeta") -> Item:
+    return Item(found["path"], found["size"], found["e_tag"] or "", found["last_modified"].timestamp())
 
 
 def _soon() -> datetime:

@@ -74,5 +74,5 @@ def _boot_phase(run: Run) -> str:
     sample = [item.name for item in items[: min(run.job.nodes, 8)]]
     phases = {beat.phase for beat in in_parallel(run.store.heartbeat, sample) if beat}
     if Phase.STAGING in phases:
-        return "Staging the code"
+        return "Staging the code" + " and the inputs" * bool(run.job.inputs)
     return "Running setup" if Phase.SETUP in phases and (run.job.setup or run.job.image) else ""

@@ -128,7 +128,11 @@ class Azure(SimulatedCloud):
             raise Refusal(404, "The subscription could not be found.", "SubscriptionNotFound")
         path = request.path
         # The SDK has this call for a resource group alone. The portal asks it of a subscription.
-        operation = "permissions" if path.endswith("/Microsoft.Authorization/permissions") else sdk.route(request)
+        asks_rights, of_address = (
+            path.endswith("/Microsoft.Authorization/permissions"),
+            path.endswith("/publicipaddresses"),
+        )
+        operation = "permissions" if asks_rights else sdk.route(request, "Microsoft.Network" if of_address else None)
         with self.events.around(f"{self.access.nickname(who)} {request.method} {path}"):
             if (special := self._special(operation, request)) is not None:
                 assert who == USER
@@ -170,6 +174,20 @@ class Azure(SimulatedCloud):
                     re.search(r"/virtualMachineScaleSets/(.+)/virtualMachines/(\d+)", request.path).groups()
                 )
                 return self.compute.evict(name, None if request.query.get("forceDeletion") == "true" else 30)
+            case "public_ip_addresses_list_virtual_machine_scale_set_vm_public_ip_addresses":
+                name = "_".join(
+                    re.search(r"/virtualMachineScaleSets/(.+)/virtualMachines/(\d+)", request.path).groups()
+                )
+                return {
+                    "value": [{"properties": {"ipAddress": vm.address}} for vm in self.compute.vms if vm.name == name]
+                }
+            case "security_rules_list":
+                self.find(parent)
+                return {
+                    "value": [
+                        {"name": rule["name"], "properties": rule} for rule in self.of_kind("SecurityRule").values()
+                    ]
+                }
             case "providers_get":
                 return {"registrationState": "NotRegistered" if last in self.access.disabled_apis else "Registered"}
             case "permissions":
@@ -260,7 +278,9 @@ class Azure(SimulatedCloud):
 
     def _references(self, kind, path, inputs):
         """Its resource group and its parent, and every id in its inputs."""
-        parent = re.sub(r"/(blobServices/default/containers|subnets|images|versions|secrets|blobs)/[^/]+$", "", path)
+        parent = re.sub(
+            r"/(blobServices/default/containers|subnets|securityRules|images|versions|secrets|blobs)/[^/]+$", "", path
+        )
         group = re.match(r"/subscriptions/[^/]+/resourceGroups/[^/]+", path)
         settings = json.dumps({name: value for name, value in inputs.items() if name not in ("tags", "source")})
         named = re.findall(r'"(/subscriptions/[^"/]+/(?:resourceGroups|providers)/[^"]+)"', settings)

@@ -1,6 +1,7 @@
 """What an agent needs from the cloud that it runs on."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Protocol
 
 from trainctl.records.job import Job
@@ -22,6 +23,17 @@ class Host(Protocol):
 
     def delete_secrets(self) -> None:
         """Secrets that are already gone are no error."""
+
+    def token(self, scheme: str) -> str | None:
+        """Of the node's identity, for `gs` or `az`. None if it has none there."""
+
+    def registry_login(self, registry: str) -> tuple[str, str] | None:
+        """The user and password that stand for that identity."""
+
+    def container_options(self) -> list[str]: ...
+
+    def mount_command(self, url: str, path: Path) -> list[str] | None:
+        """None where nothing is mounted."""
 
     def environment(self) -> dict[str, str]:
         """The variables that the job starts from."""

@@ -5,6 +5,7 @@ import email.utils
 import json
 import logging
 import os
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from urllib.parse import urlencode
 from trainctl import endpoints, rest
 from trainctl.agent.hosts.vm import VmHost
 from trainctl.errors import CloudError
+from trainctl.records.data import AZURE_REGISTRY
 from trainctl.store.bucket import Bucket
 from trainctl.store.patience import patiently
 
@@ -64,6 +66,20 @@ class AzureHost(VmHost):
         rest.delete(*self._secret("secrets"))
         with contextlib.suppress(CloudError):  # a purge is refused while the deletion is under way
             patiently(5)(rest.delete, *self._secret("deletedsecrets"))
+
+    def token(self, scheme: str) -> str | None:
+        return self._token(endpoints.AZURE_STORAGE) if scheme == "az" else None
+
+    def registry_login(self, registry: str) -> tuple[str, str] | None:
+        if not re.fullmatch(AZURE_REGISTRY, registry):
+            return None
+        form = {
+            "grant_type": "access_token",
+            "service": registry,
+            "access_token": self._token(endpoints.AZURE_REGISTRY),
+        }
+        found = rest.post_form(f"{endpoints.azure_registry(registry)}/oauth2/exchange", form)
+        return "00000000-0000-0000-0000-000000000000", found["refresh_token"]
 
     def has_notice(self, timeout: float = 5) -> bool:
         events = _metadata("scheduledevents", "2020-07-01", timeout)["Events"]

@@ -5,6 +5,7 @@ import json
 import logging
 import math
 import os
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from typing import Any
 from trainctl import endpoints, rest
 from trainctl.agent.hosts.vm import VmHost
 from trainctl.errors import CloudError
+from trainctl.records.data import GOOGLE_REGISTRY
 from trainctl.store.bucket import Bucket
 
 logger = logging.getLogger(__name__)
@@ -50,6 +52,12 @@ class GcpHost(VmHost):
 
     def delete_secrets(self) -> None:
         rest.delete(self._secret, _token())
+
+    def token(self, scheme: str) -> str | None:
+        return _token() if scheme == "gs" else None
+
+    def registry_login(self, registry: str) -> tuple[str, str] | None:
+        return ("oauth2accesstoken", _token()) if re.fullmatch(GOOGLE_REGISTRY, registry) else None
 
     def has_notice(self) -> bool:
         return _metadata("instance/preempted")[0] == "TRUE" or self._until_maintenance(_metadata(_MAINTENANCE)[0]) <= 0

@@ -3,12 +3,19 @@
 import contextlib
 import json
 import os
+import subprocess
+import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from trainctl.agent.packages import SOURCE, calling
 from trainctl.records.job import Job
 from trainctl.store.bucket import Bucket
+
+TOKEN_SECONDS = 100
+_FOR_CONTAINERS = ("TRAINCTL_GROUP", "TRAINCTL_VM", "GLOO_SOCKET_IFNAME", "OMP_NUM_THREADS")
 
 
 class LocalHost:
@@ -21,6 +28,7 @@ class LocalHost:
         self._delete_request = Path(config["delete_request"])
         self._notice = Path(config["notice"])
         self._secret = Path(config["secret"])
+        self._tokens: dict[str, tuple[float, str]] = {}
 
     def boot_steps(self, job: Job) -> list[tuple[str, list[str]]]:
         return []
@@ -30,6 +38,25 @@ class LocalHost:
 
     def delete_secrets(self) -> None:
         self._secret.unlink(missing_ok=True)
+
+    def token(self, scheme: str) -> str | None:
+        """The caller's own. The vendors' libraries that find it are kept out of the agent."""
+        if scheme not in self._tokens or time.time() > self._tokens[scheme][0]:
+            asked = subprocess.run(
+                calling(sys.executable, "trainctl.clouds.tokens", SOURCE, scheme), capture_output=True
+            )
+            self._tokens[scheme] = (time.time() + TOKEN_SECONDS, asked.stdout.decode().strip())
+        return self._tokens[scheme][1] or None
+
+    def registry_login(self, registry: str) -> tuple[str, str] | None:
+        """The engine uses the caller's own logins."""
+        return None
+
+    def container_options(self) -> list[str]:
+        return [f"--env={name}" for name in _FOR_CONTAINERS if name in os.environ]
+
+    def mount_command(self, url: str, path: Path) -> list[str] | None:
+        return None
 
     def environment(self) -> dict[str, str]:
         return dict(os.environ)

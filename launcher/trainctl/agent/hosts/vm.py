@@ -24,6 +24,16 @@ class VmHost:
             steps.append(("The check of the GPUs", [sys.executable, "-I", gpu_check.__file__, str(job.gpus), patience]))
         return steps
 
+    def container_options(self) -> list[str]:
+        infiniband = ["--device=/dev/infiniband", "--cap-add=IPC_LOCK"] * os.path.isdir("/dev/infiniband")
+        return ["--ulimit=memlock=-1", "--ulimit=stack=67108864", *infiniband]
+
+    def mount_command(self, url: str, path: Path) -> list[str] | None:
+        """Azure Files wants the version named, and Filestore's basic tiers have only the third."""
+        server, _, export = url.removeprefix("nfs://").partition("/")
+        options = "ro,hard,nosuid,nodev" + ",vers=4.1,sec=sys" * server.endswith(".file.core.windows.net")
+        return ["sudo", "mount", "-t", "nfs", "-o", options, f"{server}:/{export}", str(path)]
+
     def environment(self) -> dict[str, str]:
         """A service gets no login shell, so this gives the job what one would on the vendors' images."""
         installed = [folder for folder in ("/opt/conda/bin", "/usr/local/cuda/bin") if os.path.isdir(folder)]

@@ -17,6 +17,8 @@ from trainctl_infra.graph import Resource
 
 _VERSIONS = {  # by the first of these that is in the path
     "/microsoft.authorization/": "2022-04-01",
+    "/publicipaddresses": "2018-10-01",  # a scale set's know no later one
+    "/microsoft.network/": "2024-05-01",
     "/microsoft.compute/skus": "2021-07-01",
     "/microsoft.compute/galleries/": "2024-03-03",
     "/microsoft.compute/": "2024-11-01",

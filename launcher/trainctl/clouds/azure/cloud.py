@@ -1,17 +1,18 @@
 """`cloud: azure`."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from trainctl import endpoints
-from trainctl.clouds.azure import catalog, checks, credentials, images, readiness
+from trainctl.clouds.azure import catalog, checks, credentials, images, opening, readiness
 from trainctl.clouds.azure.api import Api
 from trainctl.clouds.azure.refusals import explain
 from trainctl.clouds.azure.site import PLACEHOLDER_ID, Site
 from trainctl.clouds.bakery import ImageRecord
-from trainctl.clouds.base import Check
+from trainctl.clouds.base import Check, Route
 from trainctl.clouds.remote import RemoteCloud, Stacks
 from trainctl.errors import CloudError, TrainctlError, UsageError
 from trainctl.plan.build import Plan
@@ -232,6 +233,30 @@ class AzureCloud(RemoteCloud):
             self._api.call("POST", f"{path}/simulateEviction")
         else:
             self._api.call("DELETE", path, forceDeletion="true")
+
+    @property
+    def _security_group(self) -> str:
+        return (
+            f"{self.site.names.group_id()}/providers/Microsoft.Network/networkSecurityGroups/{self.site.names.network}"
+        )
+
+    @contextlib.contextmanager
+    def route(self, job: Job, vm: str, address: str, origin: str | None) -> Iterator[Route]:
+        if self.site.settings.subnet:  # it is never changed, so the way in is the team's own
+            yield Route(address)
+            return
+        caller, instance = (
+            opening.caller_address(origin),
+            f"{self._scale_set(job)}/virtualMachines/{vm.rpartition('_')[2]}",
+        )
+        found = self._api.listed(f"{instance}/networkInterfaces/primary/ipconfigurations/primary/publicipaddresses")
+        if not (public := next((one["properties"].get("ipAddress") for one in found), None)):
+            raise CloudError(f"{vm} has no public address now. Try again when 'trainctl status' shows it.")
+        with opening.admitting(self._api, self._security_group, caller, address):
+            yield Route(public)
+
+    def workspace_repair(self, progress: Progress) -> bool:
+        return super().workspace_repair(progress) | opening.close_stale(self._api, self._security_group)
 
     def move_watchdog(self, job: Job, delete_after: str) -> None:
         self._api.move_watchdog(self.site.names.watchdog_id(names.run_name(job.id)), delete_after)

@@ -1,8 +1,11 @@
 """Where on Azure a workspace is, and what its platform team has supplied."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
+from trainctl.clouds.needs import Need
+from trainctl.records.data import AZURE_REGISTRY
 from trainctl.spec.workspace import AzureSettings
 from trainctl_infra.azure import names
 from trainctl_infra.azure.names import WorkspaceNames
@@ -89,6 +92,14 @@ class Site:
         token = f"azure-native:{kind}"
         outputs = known_outputs(self.subscription, token, inputs)
         return Resource(token, f"workspace-{name}", dict(sorted(inputs.items())), outputs)
+
+    def needs(self, need: Need, url: str) -> tuple[str, str, str] | None:
+        node = self.node_identity.rpartition("/")[2]
+        if need == "pull" and re.fullmatch(AZURE_REGISTRY, registry := url.partition("/")[0]):
+            return node, "AcrPull", registry
+        if url.startswith("az://") and (container := "/".join(url.split("/")[2:4])) != self.bucket:
+            return node, f"Storage Blob Data {'Reader' if need == 'read' else 'Contributor'}", f"az://{container}"
+        return None
 
     def left_to_the_team(self) -> list[str]:
         notes = []

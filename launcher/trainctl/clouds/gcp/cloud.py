@@ -1,12 +1,14 @@
 """`cloud: gcp`."""
 
+import contextlib
 import dataclasses
 import functools
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from trainctl.clouds.bakery import ImageRecord
-from trainctl.clouds.base import Check
+from trainctl.clouds.base import Check, Route
 from trainctl.clouds.gcp import catalog, checks, credentials, images, readiness
 from trainctl.clouds.gcp.api import Api
 from trainctl.clouds.gcp.refusals import allocation_failure, explain
@@ -17,6 +19,7 @@ from trainctl.plan.build import Plan
 from trainctl.plan.machine import Machine
 from trainctl.progress import Progress
 from trainctl.records.job import Job
+from trainctl.records.nodes import SSH_PORT
 from trainctl.spec.faults import Problem, either
 from trainctl.spec.model import Spec
 from trainctl.spec.workspace import FILE_NAME, Workspace
@@ -174,6 +177,16 @@ class GcpCloud(RemoteCloud):
 
     def preempt(self, job: Job, vm: str, notice: bool) -> None:
         self._api.preempt(self._vms(job).get(vm, job.zones[0]), vm, notice)
+
+    @contextlib.contextmanager
+    def route(self, job: Job, vm: str, address: str, origin: str | None) -> Iterator[Route]:
+        if not (gcloud := shutil.which("gcloud")):
+            raise UsageError(
+                "The way in is Google's proxy, IAP, which needs gcloud. Install it, and run 'gcloud auth login'."
+            )
+        place = (f"--project={self.site.project}", f"--zone={self._vms(job).get(vm, job.zones[0])}")
+        tunnel = ("compute", "start-iap-tunnel", vm, str(SSH_PORT), "--listen-on-stdin", "--verbosity=error")
+        yield Route(vm, (gcloud, *tunnel, *place))
 
     def move_watchdog(self, job: Job, delete_after: str) -> None:
         if job.secrets:

@@ -1,10 +1,14 @@
 """Where on GCP a workspace is, and what its platform team has supplied."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
+from trainctl.clouds.needs import Need
+from trainctl.records.data import GOOGLE_REGISTRY
+from trainctl.records.nodes import SSH_PORT
 from trainctl.spec.workspace import GcpSettings
-from trainctl_infra.gcp.names import WorkspaceNames
+from trainctl_infra.gcp.names import IAP_RANGE, WorkspaceNames
 from trainctl_infra.graph import Resource
 
 PLACEHOLDER_PROJECT = "your-project"
@@ -62,6 +66,13 @@ class Site:
         }
         return Resource("gcp:storage/bucket:Bucket", "workspace-state", dict(sorted(inputs.items())))
 
+    def needs(self, need: Need, url: str) -> tuple[str, str, str] | None:
+        if need == "pull" and re.fullmatch(GOOGLE_REGISTRY, url.partition("/")[0]):
+            return self.node_account, "roles/artifactregistry.reader", "/".join(re.split("[/:@]", url)[:3])
+        if url.startswith("gs://") and (bucket := url.split("/")[2]) != self.bucket:
+            return self.node_account, f"roles/storage.object{'Viewer' if need == 'read' else 'User'}", f"gs://{bucket}"
+        return None
+
     def left_to_the_team(self) -> list[str]:
         watchdog, notes = self.names.account_email("watchdog"), []
         if self.supplied_bucket:
@@ -70,5 +81,8 @@ class Site:
                 f"and roles/storage.objectViewer to {watchdog}."
             )
         if self.settings.subnet:
-            notes.append(f"The firewall of the subnet {self.settings.subnet} must let nodes reach each other.")
+            notes.append(
+                f"The firewall of the subnet {self.settings.subnet} must let nodes reach each other. "
+                f"For 'trainctl ssh', it must admit {IAP_RANGE} to port {SSH_PORT}."
+            )
         return notes

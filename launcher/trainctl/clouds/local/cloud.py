@@ -17,12 +17,13 @@ from typing import Any
 
 import psutil
 
-from trainctl import folders
+from trainctl import containers, folders
 from trainctl.clouds.azure import catalog as azure
-from trainctl.clouds.base import Blueprint, Check, LaunchFailed
+from trainctl.clouds.base import Blueprint, Check, LaunchFailed, Route
 from trainctl.clouds.gcp import catalog as gcp
 from trainctl.clouds.local.gpus import visible_gpus
 from trainctl.clouds.local.group import MARKER, Group, vm_numbers
+from trainctl.errors import UsageError
 from trainctl.home import home
 from trainctl.plan.build import Plan
 from trainctl.plan.machine import Machine, fit
@@ -117,6 +118,10 @@ class LocalCloud:
         return Blueprint()
 
     def prepare(self, plan: Plan, progress: Progress, patient: bool = False) -> tuple[str, ...]:
+        if plan.spec.container and not containers.find_engine():
+            raise UsageError(
+                "The spec has a container, and neither Docker nor Podman works here. Install or start one."
+            )
         return ("local",)
 
     def create(self, plan: Plan, job: Job, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> None:
@@ -155,6 +160,12 @@ class LocalCloud:
         give_up = time.monotonic() + job.timings.lost_after
         while group.eviction(vm).exists() and time.monotonic() < give_up:
             time.sleep(job.timings.poll)
+
+    def door_script(self, job: Job, vm: str) -> Path:
+        return _group(job).folder / vm / "door.sh"
+
+    def route(self, job: Job, vm: str, address: str, origin: str | None) -> contextlib.AbstractContextManager[Route]:
+        return contextlib.nullcontext(Route(address))
 
     def move_watchdog(self, job: Job, delete_after: str) -> None:
         """The keeper reads the log."""
@@ -206,6 +217,7 @@ def _set_aside(spec: Spec) -> str | None:
     names = [f"resources.{name}" for name in sorted(given)]
     names += ["the GPU type"] * bool(spec.resources.gpus)
     names += sorted(spec.model_fields_set & {"zones", "boot_image"})
+    names += [f"inputs.{name}" for name, source in spec.inputs.items() if source.scheme == "nfs"]
     names += ["limits.cost"] * bool(spec.limits.cost)
     return f"Set aside on local, as only a cloud can honour them: {', '.join(names)}." if names else None
 

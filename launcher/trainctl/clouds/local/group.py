@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainctl import folders, processes
+from trainctl import containers, folders, processes
 from trainctl.records import keys
 from trainctl.records.job import Job
 
@@ -46,4 +46,6 @@ class Group:
 
     def delete(self) -> None:
         processes.kill_marked(MARKER, str(self.folder))
+        for record in list(self.folder.glob(f"*/{containers.RECORD}")):
+            containers.remove(record.parent)
         folders.remove(self.folder)

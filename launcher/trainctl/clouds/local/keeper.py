@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from trainctl import folders, processes
+from trainctl import containers, folders, processes
 from trainctl.clouds.local.group import Group, vm_numbers
 from trainctl.errors import CloudError
 from trainctl.records import keys
@@ -75,6 +75,7 @@ class Vm:
         """As in a cloud, the replacement has the same name and an empty disk."""
         self.crashes += self.agent.returncode > 0
         processes.kill_marked(VM_MARKER, str(self._disk))
+        containers.remove(self._disk)
         folders.remove(self._disk)
         self._gone_at = math.inf
         for request in (self._notice, self._eviction):

@@ -1,0 +1,31 @@
+"""How the job's script is started on one node. A launcher is a pure function from the cluster to a `Launch`."""
+
+from collections.abc import Callable
+
+from trainctl.agent.launchers.basics import Launch, Place, mxnet, shell, tensorflow, torchrun
+from trainctl.agent.launchers.mpi import mpi
+
+LAUNCHERS: dict[str, Callable[[Place], Launch]] = {
+    launcher.__name__: launcher for launcher in (shell, torchrun, mpi, tensorflow, mxnet)
+}
+
+
+def launch_for(place: Place) -> Launch:
+    """With what every launcher gets. torchrun's own PET_ variables make a bare `torchrun` join the rendezvous."""
+    job, start, rank, own = place.job, place.start, str(place.rank), LAUNCHERS[place.job.launcher](place)
+    master, port, hostfile = start.members[0].address, str(start.port), place.folder / "hostfile"
+    variables = {
+        "NODE_RANK": rank,
+        "MASTER_ADDR": master,
+        "MASTER_PORT": port,
+        "PET_NNODES": str(job.nodes),
+        "PET_NODE_RANK": rank,
+        "PET_NPROC_PER_NODE": str(job.processes),
+        "PET_MASTER_ADDR": master,
+        "PET_MASTER_PORT": port,
+        "TRAINCTL_NODE_IPS": " ".join(member.address for member in start.members),
+        "TRAINCTL_HOSTFILE": str(hostfile),
+        "TRAINCTL_ATTEMPT": str(start.attempt),
+    }
+    hosts = "".join(f"{member.address} slots={job.processes}\n" for member in start.members)
+    return Launch(own.argv, variables | own.variables, {place.script: f"{job.run}\n", hostfile: hosts, **own.files})

@@ -1,0 +1,1 @@
+"""Bringing a job's inputs to the node's own disk."""

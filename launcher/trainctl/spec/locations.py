@@ -1,0 +1,127 @@
+"""Where data comes from and goes to, and the container. Each is one line of text, or a map with more settings."""
+
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from trainctl.spec.faults import quoted, suggest
+from trainctl.spec.fields import ONE_OR_MANY, Flag, Section, Text, VariableName, matching, scalar
+
+_FORMS = {
+    "gs": (r"gs://[a-z0-9][a-z0-9._-]+(/.*)?", "gs://BUCKET/PATH"),
+    "az": (r"az://[a-z0-9]{3,24}/[a-z0-9$][a-z0-9-]+(/.*)?", "az://ACCOUNT/CONTAINER/PATH"),
+    "s3": (r"s3://[\w][\w.-]+(/.*)?", "s3://BUCKET/PATH"),
+    "https": (r"https://[^/\s]+(/.*)?", "https://HOST/PATH"),
+    "http": (r"http://[^/\s]+(/.*)?", "http://HOST/PATH"),
+    "nfs": (r"nfs://\w[\w.-]*/.*", "nfs://HOST/EXPORT"),
+    "run": (r"run:[^/]+(/.*)?", "run:ID"),
+    "model": (r"model:[\w.-]+(@[\w.-]+)?", "model:NAME@VERSION"),
+}
+_SECRETS = {
+    "s3": ((2, 3), "the key's id, its secret and, if there is one, a session token"),
+    "gs": ((1,), "a service account's JSON key"),
+    "az": ((1,), "a SAS token"),
+    "https": ((1,), "a bearer token"),
+    "http": ((1,), "a bearer token"),
+}
+
+
+def scheme_of(url: str) -> str:
+    """`path` for a file or folder of the caller's."""
+    found = re.match(r"([a-zA-Z][a-zA-Z0-9+]*)://|(run|model):", url)
+    return (found[1] or found[2]) if found else "path"
+
+
+def _url(typed: str) -> str:
+    if not (url := typed.strip()):
+        raise ValueError("this is empty. Give a location like 'gs://bucket/data' or './data'.")
+    if (scheme := scheme_of(url)) == "path":
+        return url
+    if scheme not in _FORMS:
+        raise ValueError(f"{quoted(scheme)} is no kind of location. {suggest(scheme.lower(), list(_FORMS))}")
+    if "://" in url and "@" in urlsplit(url).netloc:
+        raise ValueError("this holds a login, which every teammate could read. Use {url: ..., secrets: [NAME]}.")
+    if not re.fullmatch(_FORMS[scheme][0], url):
+        raise ValueError(f"{quoted(url)} is not {_FORMS[scheme][1]}.")
+    if scheme in ("gs", "az", "s3") and "*" in url:
+        raise ValueError(f"{quoted(url)} is a pattern. Name a file or a folder.")
+    return url
+
+
+def or_just(kind: type[Section], field: str) -> BeforeValidator:
+    """Lets the one field's value stand for the map."""
+    return BeforeValidator(
+        lambda value: {field: value} if isinstance(value, str) else value, json_schema_input_type=str | kind
+    )
+
+
+class Location(Section):
+    url: Annotated[str, scalar(_url)] = Field(examples=["s3://bucket/data"])
+    endpoint: (
+        Annotated[str, matching(r"https?://[^/@\s]+(/\S*)?", "an address", "https://s3.example.org", keep_case=True)]
+        | None
+    ) = None
+    """Of an S3-compatible store."""
+    region: Text | None = None
+    """For S3. By default it is found out."""
+    secrets: Annotated[tuple[VariableName, ...], ONE_OR_MANY] = ()
+    """Names of variables in the caller's environment that hold the credentials."""
+
+    @property
+    def scheme(self) -> str:
+        return scheme_of(self.url)
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> "Location":
+        if (self.endpoint or self.region) and self.scheme != "s3":
+            raise ValueError("'endpoint' and 'region' are for s3:// alone. Remove them.")
+        counts, meaning = _SECRETS.get(self.scheme, ((), "none"))
+        if self.secrets and len(self.secrets) not in counts:
+            raise ValueError(f"the 'secrets' of such a location are {meaning}. Give the names of their variables.")
+        return self
+
+
+class Input(Location):
+    extract: Flag = False
+    """Unpack a tar or zip archive into a folder."""
+    sha256: Annotated[str, matching("[0-9a-f]{64}", "a SHA-256", "e3b0c442...b855")] | None = None
+    """Of a single file, before it is extracted."""
+
+    @model_validator(mode="after")
+    def _can_be_read(self) -> "Input":
+        if self.scheme == "nfs" and (self.extract or self.sha256):
+            raise ValueError("nfs:// is mounted and not copied. Remove 'extract' and 'sha256'.")
+        return self
+
+
+class Destination(Location):
+    @model_validator(mode="after")
+    def _can_be_written(self) -> "Destination":
+        if self.scheme not in ("gs", "az", "s3"):
+            raise ValueError("give a gs://, az:// or s3:// location. For a folder of yours, use 'trainctl download'.")
+        return self
+
+
+class Container(Section):
+    image: Annotated[str, matching(r"[a-z0-9][\w.:/@-]*", "an image", "pytorch/pytorch:latest", keep_case=True)] = (
+        Field(examples=["pytorch/pytorch:latest"])
+    )
+    """It must have bash."""
+    username: Text | None = None
+    """For a private registry that does not know the node's identity."""
+    password: VariableName | None = None
+    """The name of a variable in the caller's environment that holds it."""
+
+    @model_validator(mode="after")
+    def _has_a_whole_login(self) -> "Container":
+        if bool(self.username) != bool(self.password):
+            raise ValueError("give both 'username' and 'password', the latter as the name of a variable.")
+        return self
+
+
+InputName = Annotated[str, matching(r"\w[\w.-]{0,99}", "a plain file name", "data", keep_case=True)]
+InputField = Annotated[Input, or_just(Input, "url")]
+DestinationField = Annotated[Destination, or_just(Destination, "url")]
+ContainerField = Annotated[Container, or_just(Container, "image")]

@@ -1,0 +1,7 @@
+# trainctl up stacks/mpi    (here it needs Open MPI or MPICH, mpi4py and sshd)
+name: mpi
+resources: {nodes: 2, processes: 2, spot: true}
+boot_image: {pip: [mpi4py]}    # Open MPI comes with the launcher
+launcher: mpi
+run: ${PYTHON:-python} train.py --steps ${STEPS:-300}
+limits: {time: 1h}
