@@ -36,8 +36,8 @@ simulate: tools
 chaos: tools
 	$(PYTEST) tests/clouds/test_chaos.py --kills 100 -rP $(ARGS)
 
-bench: .venv/installed
-	$(BIN)/python benchmarks/run.py $(ARGS)
+bench: tools .tools/skypilot/installed
+	PYTHONPATH=. $(BIN)/python benchmarks/run.py $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -68,6 +68,11 @@ LOCKS := images/trainctl_images/agent.lock $(wildcard launcher/trainctl/*/*.lock
 	$(BIN)/pip download --quiet --no-deps --dest $(@D) $(addprefix --requirement ,$(LOCKS))
 	$(BIN)/pip download --quiet --constraint constraints.txt --dest $(@D) . hatchling
 	$(BIN)/pip download --quiet --no-deps --dest $(@D) workflows-emulator==1.10.0  # it has SchemaStore's schema
+	touch $@
+
+.tools/skypilot/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet skypilot
 	touch $@
 
 clean:

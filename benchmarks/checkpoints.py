@@ -22,7 +22,7 @@ def bare(folder: Path, *arguments: str, nodes: int = 1) -> None:
     commands = (
         ["torchrun", *cluster, f"--node-rank={n}", str(HERE / "job.py"), str(folder), *arguments] for n in range(nodes)
     )
-    started = [subprocess.Popen(command, cwd=folder, env=ENV) for command in commands]
+    started = [subprocess.Popen(command, cwd=folder, env=ENV, stdout=subprocess.DEVNULL) for command in commands]
     if any(process.wait() for process in started):
         sys.exit("The job failed.")
 

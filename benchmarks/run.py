@@ -6,9 +6,12 @@ import tempfile
 from pathlib import Path
 
 import checkpoints
+import overhead
+import staging
 import sweeps
+import tracking
 
-GROUPS = {"checkpoints": checkpoints.BENCHMARKS, "sweeps": sweeps.BENCHMARKS}
+GROUPS = {module.__name__: module.BENCHMARKS for module in (overhead, checkpoints, sweeps, tracking, staging)}
 BENCHMARKS = {name: benchmark for group in GROUPS.values() for name, benchmark in group.items()}
 
 

@@ -16,7 +16,8 @@ class Timings:
     """From SIGTERM to SIGKILL, after a notice, a limit or `destroy`."""
     failure_grace: float = 5
     """The same, after the command has failed on another node."""
-    ship_logs: float = 2
+    ship_logs: float = 3
+    """Metrics go half as often."""
     sync_outputs: float = 30
     sample: float = 10
     """Between readings of the GPUs, CPU, memory and disk."""

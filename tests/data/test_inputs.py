@@ -173,7 +173,11 @@ def test_gcp_nodes_read_a_bucket_with_the_grant_that_the_preview_names(user, clo
     cloud.storage.buckets["team-data"] = {}
     (node,) = [one["email"] for one in cloud.of_kind("Account").values() if "-node-" in one["email"]]
     role = "roles/storage.objectViewer"
-    assert_staged_by_identity(user, cloud, "gs://team-data", role, lambda: cloud.grant(node, role, "team-data"))
+    binding = (
+        "gcp:supplied:BucketIAMMember",
+        {"member": f"serviceAccount:{node}", "role": role, "bucket": "team-data"},
+    )
+    assert_staged_by_identity(user, cloud, "gs://team-data", role, lambda: cloud.resources.update(supplied=binding))
 
 
 @on_azure

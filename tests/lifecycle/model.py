@@ -103,7 +103,7 @@ class Work:
                 self._tasks.remove(task)
 
     def _pause(self, most):
-        yield from range(self._world.chance.randint(0, most))
+        yield from range(self._world.slow_thing(0, most))
 
     def _insist(self, function, *arguments):
         while True:

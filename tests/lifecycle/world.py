@@ -87,6 +87,7 @@ class Node:
 
     def _before_request(self):
         world = self.world
+        world.requests += 1
         if self.freeze_for and world.chance.random() < 0.3:  # between any two requests
             self.frozen_until, self.freeze_for = world.now + self.freeze_for, 0
             while world.now < self.frozen_until and not world.deleted:
@@ -150,7 +151,7 @@ class World:
         )
         self.kinds = [kind for _, kind in self.faults]
 
-        self.now, self.outage_until, self.deleted = 0, 0, False
+        self.now, self.outage_until, self.deleted, self.requests = 0, 0, False, 0
         self.objects, self.versions = defaultdict(dict), itertools.count()
         self.history, self.corrupted, self.really_failed = History(), set(), set()
         self.processes, self._expected_step = defaultdict(dict), {}
@@ -163,6 +164,10 @@ class World:
     def token(self, *_):
         return f"{self.chance.getrandbits(48):012x}"
 
+    def slow_thing(self, least, most):
+        """How many seconds it takes."""
+        return self.chance.randint(least, most)
+
     def loses_reply(self):
         return self._lossy and self.chance.random() < 0.03
 
@@ -171,7 +176,7 @@ class World:
         return [f"{contract.entry_name(step)}/{name}" for name in (contract.INDEX, *own)]
 
     def run(self):
-        self._observer.put_lease(TIMINGS.lease)
+        self._observer.put_lease(self.job.timings.lease)
         while not self.deleted:
             require(self.now < HORIZON, "the group is left")
             self.second()
@@ -237,7 +242,7 @@ class World:
         node.dead = True
         self.nodes.remove(node)
         self._coming.append(
-            (self.now + self.chance.randint(1, 15), node.vm if self.keeps_names else f"vm-{next(self._names)}")
+            (self.now + self.slow_thing(1, 15), node.vm if self.keeps_names else f"vm-{next(self._names)}")
         )
 
     def _train(self, ranks):
@@ -343,8 +348,11 @@ class World:
 
 
 def simulate(seed):
+    return run_world(World(seed))
+
+
+def run_world(world):
     """Raises Violation if the schedule breaks a promise."""
-    world = World(seed)
     with contextlib.ExitStack() as patches:
         for module in (run, checkpoints, peers):  # in turn, so that a seed always gives the same
             patches.enter_context(mock.patch.object(module, "in_parallel", lambda f, items, *_: list(map(f, items))))

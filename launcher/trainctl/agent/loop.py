@@ -31,7 +31,7 @@ from trainctl.agent.peers import PeerWatcher
 from trainctl.agent.work import Work
 from trainctl.errors import CloudError
 from trainctl.records.job import Job
-from trainctl.records.log import FINAL, End
+from trainctl.records.log import FINAL, End, Outcome
 from trainctl.records.nodes import Heartbeat, Phase
 from trainctl.store.checkpoints import CheckpointStore
 from trainctl.store.patience import patiently
@@ -54,7 +54,12 @@ class Clock(Protocol):
 
 def wind_up(job: Job, run: RunStore, host: Host, clock: Clock = time) -> None:
     """An expired lease and the deletion each end the billing, so no step may keep the next from being tried."""
-    for step in [host.delete_secrets] * bool(job.secrets) + [lambda: run.put_lease(clock.time())]:
+
+    def expire_lease() -> None:
+        if (run.lease_expires() or math.inf) > clock.time() + job.timings.lease / RENEWALS_PER_LEASE:
+            run.put_lease(clock.time())
+
+    for step in [host.delete_secrets] * bool(job.secrets) + [expire_lease]:
         try:
             patiently(job.timings.heartbeat)(step)
         except CloudError as error:
@@ -85,10 +90,10 @@ class Agent:
         self._work = work(self._id, self._wake.set)
         self._watcher = PeerWatcher(job, run, self._id, clock.monotonic)
         self._checkpoints = CheckpointStore(run, job)
-        self._noticed = False
+        self._noticed = self._concluded = False
         self._checked = self._marked = self._merged = self._excused = 0
         self._beat: Heartbeat | None = None
-        self._beaten = self._renewed = self._paused = -math.inf
+        self._replayed = self._beaten = self._renewed = self._paused = -math.inf
 
     def notice(self) -> None:
         """The node is being taken away. Any thread may call this, and the ranks hear of it at once."""
@@ -123,7 +128,9 @@ class Agent:
     def tick(self) -> Action | None:
         self._note_gap()
         try:
-            self._run.replay()
+            if self._clock.monotonic() - self._replayed >= self._job.timings.poll / 2:  # not after each own action
+                self._run.replay()
+                self._replayed = self._clock.monotonic()
             if not self._run.history.outcome:
                 self._send_heartbeat()
                 self._watcher.look(self._marked)
@@ -147,6 +154,8 @@ class Agent:
         if isinstance(last, Finish):
             if self._notifier:
                 self._notifier.finish(self._run.history)
+            if not self._concluded:  # one node is enough, and it is most likely at it
+                self._clock.sleep(self._job.timings.poll * (2 if self._watcher.peers else 10))
             wind_up(self._job, self._run, self._host, self._clock)
 
     def _world(self) -> World:
@@ -196,7 +205,7 @@ class Agent:
             case Append(entry):
                 if isinstance(entry, End):
                     self._clock.sleep(min(entry.rank * STAGGER, self._job.timings.poll))
-                self._run.append(entry)
+                self._concluded = self._run.append(entry) and isinstance(entry, Outcome)
 
     def _was_cut_off(self, error: CloudError) -> None:
         logger.warning("%s", error)
@@ -258,9 +267,9 @@ class Agent:
 
     def _renew_lease(self) -> None:
         lease = self._job.timings.lease
-        if self._watcher.peers and self._clock.monotonic() - self._renewed >= lease / RENEWALS_PER_LEASE:
+        if self._watcher.is_first and self._clock.monotonic() - self._renewed >= lease / RENEWALS_PER_LEASE:
             try:
                 self._run.put_lease(self._clock.time() + lease)
                 self._renewed = self._clock.monotonic()
-            except CloudError as error:  # most likely the other leader wrote it in the same second
+            except CloudError as error:
                 logger.warning("%s", error)

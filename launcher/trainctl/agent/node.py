@@ -39,7 +39,7 @@ class Node:
     def open(cls, job: Job, run: RunStore, host: Host, folder: Path, node_id: str, wake: Callable[[], None]) -> "Node":
         source, timings = (node_id, host.vm, folder / "spool"), job.timings
         logs = LogShipper(run, run.keys.logs, *source, timings.ship_logs)
-        metrics = MetricShipper(run, run.keys.metrics, *source, timings.ship_logs)
+        metrics = MetricShipper(run, run.keys.metrics, *source, 2 * timings.ship_logs)
         system = MetricShipper(run, run.keys.system, *source, timings.sync_outputs)
         return cls(node_id, job, run, host, folder, logs, metrics, system, wake)
 

@@ -11,6 +11,9 @@ from trainctl.store.bucket import in_parallel
 from trainctl.store.checkpoints import CheckpointStore
 from trainctl.store.run import RunStore
 
+DEPUTIES = 3
+"""The first ranks may conclude an attempt beside the leaders, who may be the very nodes that are leaving."""
+
 
 class PeerWatcher:
     def __init__(self, job: Job, run: RunStore, node: str, clock: Callable[[], float]) -> None:
@@ -23,7 +26,7 @@ class PeerWatcher:
         self._liveness = Liveness(node, job.timings.lost_after)
         self._beats: dict[str, tuple[str, Heartbeat]] = {}
         self._listed = -math.inf
-        self._complete = self._clock()
+        self._began = self._complete = self._clock()
         self._marks: dict[int, dict[int, Mark]] = {}
         self.peers: Peers | None = None
         """None unless this node leads."""
@@ -32,6 +35,12 @@ class PeerWatcher:
     def marks(self) -> dict[int, Mark]:
         attempt = self._run.history.open_attempt
         return self._marks.get(attempt.number, {}) if attempt else {}
+
+    @property
+    def is_first(self) -> bool:
+        """Of the live nodes. Until it has had time to see the others beat, every node would think so."""
+        has_looked = self._listed - self._began > 2 * self._job.timings.heartbeat
+        return has_looked and bool(self.peers) and min(self._liveness.live) == self._node
 
     def was_blind(self) -> None:
         self._liveness.was_blind(self._clock())
@@ -51,13 +60,19 @@ class PeerWatcher:
         merging = not ending and merges(attempt, attempt.rank_of(self._node), self.peers)
         if merging and attempt.proposal:
             self.offered = self._checkpoints.offered(attempt.number, attempt.proposal.round)
-        if marked == attempt.number or merging or (self.peers and (ending or lost_ranks(attempt, self.peers))):
+        # Marks are read by few, or the requests would grow with the square of the nodes.
+        concludes = marked == attempt.number and (self.peers or (attempt.rank_of(self._node) or 0) < DEPUTIES)
+        if concludes or merging or (self.peers and (ending or lost_ranks(attempt, self.peers))):
             self._marks = {attempt.number: self._run.marks(attempt.number, self.marks)}
 
     def _interval(self, forming: bool) -> float:
-        if not self._liveness.leading:
+        if not self._liveness.leading or (self._job.nodes == 1 and not forming and self._is_member()):
             return self._job.timings.lost_after / 3
         return self._job.timings.poll if forming else self._job.timings.heartbeat
+
+    def _is_member(self) -> bool:
+        attempt = self._run.history.open_attempt
+        return bool(attempt and attempt.rank_of(self._node) is not None)
 
     def _read_heartbeats(self, forming: bool) -> None:
         # Silence is counted up to the request's start, so that a slow reply does not add to it.

@@ -39,6 +39,11 @@ KINDS = {
         "NetworkSecurityGroup",
         _USUAL,
     ),
+    "SecurityRule": (
+        "Microsoft.Network/networkSecurityGroups/{networkSecurityGroupName}/securityRules/{securityRuleName}",
+        "SecurityRule",
+        _USUAL,
+    ),
     "NetworkInterface": ("Microsoft.Network/networkInterfaces/{networkInterfaceName}", "NetworkInterface", _USUAL),
     "PublicIPAddress": ("Microsoft.Network/publicIPAddresses/{publicIpAddressName}", "PublicIPAddress", _USUAL),
     "VirtualMachine": ("Microsoft.Compute/virtualMachines/{vmName}", "VirtualMachine", _USUAL),

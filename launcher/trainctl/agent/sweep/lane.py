@@ -101,7 +101,8 @@ class Lane:
             return False
         else:
             try:
-                self.journal.decide(self._claims.next)
+                if self.journal.decide(self._claims.next):
+                    self.renew_lease()  # a short trial's agents never come to it
             except SamplerFailed as error:
                 if not self._host.has_notice():
                     self.close(Outcome(now, Reason.BOOT_FAILED, f"The sampler failed on {self._host.vm}: {error}"))
