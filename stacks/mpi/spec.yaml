@@ -3,5 +3,5 @@ name: mpi
 resources: {nodes: 2, processes: 2, spot: true}
 boot_image: {pip: [mpi4py]}    # Open MPI comes with the launcher
 launcher: mpi
-run: ${PYTHON:-python} train.py --steps ${STEPS:-300}
+run: python train.py --steps 300
 limits: {time: 1h}

@@ -4,15 +4,13 @@ from tests.support.clouds import assert_nothing_left
 from tests.support.examples import assert_fitted, copy_example
 from tests.support.waiting import until
 
-DEBIANS_PYTHON = "--set=env.PYTHON=/usr/bin/python3"
-
 
 def test_open_mpi_trains_on_two_nodes_through_a_preemption(user, cloud, tmp_path):
     copy_example(user, "mpi")
     pause = f"if step == 150 and not os.path.exists('{tmp_path}/go'): import time; time.sleep(1000)"
     script = user.folder / "train.py"
     script.write_text(script.read_text().replace("    gradient =", f"    {pause}\n    gradient ="))
-    user.up("--detach", DEBIANS_PYTHON)
+    user.up("--detach")
     until(lambda: (status := user.json("status"))["checkpoints"] or status["ended"])
     (tmp_path / "go").touch()
     user.run("preempt", "--node", 1)

@@ -18,7 +18,6 @@ _SETTINGS = {
     "CONTAINERS_CONF": """
         [containers]
         default_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]
-        cgroups = "disabled"
         [engine]
         runtime = "runc"
         events_logger = "none"

@@ -1,5 +1,7 @@
 """`trainctl.Checkpointer`: when to save, and when to stop."""
 
+from __future__ import annotations
+
 import atexit
 import contextlib
 import datetime

@@ -1,5 +1,7 @@
 """All that the library and the agent know of each other: some variables, and some names in the checkpoint folder."""
 
+from __future__ import annotations
+
 import os
 import re
 from pathlib import Path

@@ -1,5 +1,7 @@
 """The library's checkpoints on disk. One gets its name only when it is whole."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 import os
@@ -41,7 +43,7 @@ def commit(folder: Path, step: int, keep: int) -> None:
         unfinished(folder, step).rename(folder / contract.entry_name(step))
     linger = LINGER if contract.STEP_FILE in os.environ else 0
     steps = contract.saved_steps(folder)
-    for newer, older in zip(steps[keep - 1 :], steps[keep:], strict=False):
+    for newer, older in zip(steps[keep - 1 :], steps[keep:]):
         with contextlib.suppress(OSError):
             if time.time() - (folder / contract.entry_name(newer)).stat().st_mtime >= linger:
                 remove(folder, older)

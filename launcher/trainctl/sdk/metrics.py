@@ -1,5 +1,7 @@
 """`trainctl.log`."""
 
+from __future__ import annotations
+
 import functools
 import json
 import operator
@@ -10,14 +12,14 @@ from typing import SupportsFloat, SupportsIndex
 from trainctl.sdk import contract
 
 
-@functools.cache
+@functools.lru_cache(None)
 def _open(path: str) -> int:
     return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
 
 
 def _number(name: str, value: SupportsFloat) -> float:
     try:
-        if not isinstance(value, str | bytes):
+        if not isinstance(value, (str, bytes)):
             return float(value.item() if hasattr(value, "item") else value)
     except (TypeError, ValueError, RuntimeError):
         pass

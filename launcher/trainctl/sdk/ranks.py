@@ -1,5 +1,7 @@
 """How the ranks talk about checkpoints: on gloo groups of their own, so never between training's own collectives."""
 
+from __future__ import annotations
+
 import time
 from typing import Any, TypeVar
 

@@ -5,6 +5,8 @@ rank-N.pt     what differs on rank N, where that is too large to send to one ran
 shards/       what is sharded, as torch.distributed.checkpoint writes it
 """
 
+from __future__ import annotations
+
 import os
 import shutil
 import sys

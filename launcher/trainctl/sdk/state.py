@@ -1,5 +1,7 @@
 """The objects that are saved, as parts that may each be the same on every rank, differ, or be sharded."""
 
+from __future__ import annotations
+
 import copy
 import hashlib
 import pickle
@@ -79,7 +81,7 @@ def whole(parts: dict[str, Any]) -> dict[str, Any]:
 
 def _unwrapped(value: Any) -> Any:
     while isinstance(value, nn.Module):
-        if isinstance(value, nn.parallel.DistributedDataParallel | nn.DataParallel):
+        if isinstance(value, (nn.parallel.DistributedDataParallel, nn.DataParallel)):
             value = value.module
         elif "_orig_mod" in value._modules:  # from torch.compile
             value = value._orig_mod

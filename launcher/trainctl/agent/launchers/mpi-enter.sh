@@ -6,6 +6,7 @@ node=/proc/$(cat "$1/node")
 while IFS= read -r -d '' variable; do
   export "${variable?}" 2>/dev/null
 done <"$node/environ"
-# Nodes that share a machine must not share Open MPI's session folder, and its sockets need a short path.
-session=$(mktemp -d) && export OMPI_MCA_orte_tmpdir_base=$session PRTE_MCA_prte_tmpdir_base=$session
+if [ "$TRAINCTL_CLOUD" = local ]; then # Open MPI names its files by the host, which these nodes share
+  export OMPI_MCA_{orte_tmpdir_base,btl_vader_backing_directory,btl_sm_backing_directory}="$1" PRTE_MCA_prte_tmpdir_base=$1
+fi
 exec bash -c "$SSH_ORIGINAL_COMMAND"
