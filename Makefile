@@ -25,7 +25,7 @@ test-boot: tools
 	scripts/build-boot-disk .tools/boot .tools/wheels
 	$(PYTEST) tests/boot -m boot $(ARGS)
 
-# Horovod, TensorFlow and MXNet take about 4 GB.
+# Horovod, TensorFlow, MXNet, JupyterLab and distilgpt2 take about 5 GB.
 test-frameworks: tools
 	scripts/install-frameworks .tools/frameworks
 	$(PYTEST) tests/frameworks -m frameworks $(ARGS)

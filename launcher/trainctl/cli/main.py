@@ -11,7 +11,7 @@ from trainctl.cli import account, cleanup, control, images, launch, models, runs
 from trainctl.cli.terminal import say
 from trainctl.errors import TrainctlError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 for command in (
     specs.init,
