@@ -1,4 +1,4 @@
-"""From the last rank's exit to the delete call, with a cloud's timings. `overhead.py` runs it with the tests' fixtures."""
+"""From the last rank's exit to the delete call, with a cloud's timings and the tests' fixtures."""
 
 import os
 import time

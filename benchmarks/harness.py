@@ -17,6 +17,7 @@ T = TypeVar("T")
 HERE, TOOLS = Path(__file__).parent, Path(sys.executable).parent
 GIB = 2**30
 ENV = os.environ | {"PATH": f"{TOOLS}:{os.environ['PATH']}", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+ENV.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed trainctl has its bytecode, as the baselines do
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,12 @@ class Benchmark:
     repeats: int = 1
 
 
-def until(condition: Callable[[], T | None]) -> T:
+def until(condition: Callable[[], T | None], every: float = 0.01) -> T:
     give_up = time.monotonic() + 600
     while not (value := condition()):
         if time.monotonic() > give_up:
             sys.exit("A run did not get as far as it should.")
-        time.sleep(0.01)
+        time.sleep(every)
     return value
 
 

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import os
 import random
-import re
 import shutil
 import statistics
 import subprocess
@@ -46,28 +45,15 @@ def against_sky(folder: Path, arguments: list[str]) -> tuple[float, float]:
 
 
 def preview(folder: Path, cloud: str) -> tuple[float, float]:
-    """The baseline imports exactly those of the provider's modules that the preview has loaded."""
+    """The baseline imports exactly the modules of Pulumi's that the preview has loaded. A lazy one loads when used."""
     (project := Project(folder)).spec(run="torchrun train.py", resources={"nodes": 2, "gpus": "t4"})
-    script = "import atexit, sys; atexit.register(lambda: print('LOADED', *sys.modules)); import trainctl.__main__"
+    loaded = "(name for name, one in sys.modules.items() if name.startswith('pulumi') and type(one) is type(sys))"
+    script = f"import atexit, sys; atexit.register(lambda: print(*{loaded})); import trainctl.__main__"
     command = [sys.executable, "-c", script, "preview", "--cloud", cloud]
-    loaded = subprocess.run(command, cwd=project.code, env=project.env, capture_output=True, text=True, check=True)
-    return in_turns(
-        folder, ["trainctl", "preview", "--cloud", cloud], [sys.executable, "-c", _imports(loaded.stdout)], 5
-    )
-
-
-def _imports(printed: str) -> str:
-    """The providers load a module when it is first used."""
-    used = set(re.findall(r"\b(pulumi_\w+\.\w+)\._inputs\b", printed.rpartition("LOADED")[2]))
-    return "; ".join(
-        [
-            "import importlib, pulumi",
-            *(
-                f"importlib.import_module('{name}').__all__ = dir(importlib.import_module('{name}'))"
-                for name in sorted(used)
-            ),
-        ]
-    )
+    done = subprocess.run(command, cwd=project.code, env=project.env, capture_output=True, text=True, check=True)
+    names = sorted(done.stdout.splitlines()[-1].split())
+    imports = f"import importlib\nfor name in {names}: dir(importlib.import_module(name))"
+    return in_turns(folder, ["trainctl", "preview", "--cloud", cloud], [sys.executable, "-c", imports], 7)
 
 
 def whole_run(folder: Path) -> tuple[float, float]:
@@ -94,7 +80,7 @@ def throughput(folder: Path) -> tuple[float, float]:
     shutil.copy(HERE / "job.py", (project := with_a_clouds_timings(folder)).code)
     project.spec(run=f"torchrun job.py {folder} throughput")
     project.trainctl("up", "--detach")
-    until(lambda: time.sleep(1) or noted(folder, "step"))
+    until(lambda: noted(folder, "step"), every=1)
     project.trainctl("wait")
     bare(folder, "throughput")
     ours, theirs = noted(folder, "step")

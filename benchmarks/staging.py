@@ -32,7 +32,7 @@ def staged(folder: Path, fill: Callable[[S3], object]) -> tuple[float, float]:
             remove(folder / "copy")
             time.sleep(REST)
             project.trainctl("up", "--detach")
-            until(lambda: time.sleep(0.5) or list(project.home.glob("local/*/node-0/prepared")))
+            until(lambda: list(project.home.glob("local/*/node-0/prepared")), every=0.5)
             peak = Path(f"/proc/{until(project.agent).pid}/status").read_text().partition("VmHWM:")[2].split()[0]
             ours.append(float(until(lambda: re.search(r"staged in ([\d.]+) s", project.trainctl("logs")))[1]))
             project.trainctl("destroy", "--yes")

@@ -9,11 +9,11 @@ import typer.main
 import yaml
 
 from tests.support.user import REPOSITORY
-from trainctl.cli.main import app
+from trainctl.cli.main import make_app
 from trainctl.records.reasons import Reason
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
-COMMANDS = typer.main.get_command(app)
+COMMANDS = typer.main.get_command(make_app())
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -77,7 +77,9 @@ def test_every_command_and_reason_is_listed():
 @each_page
 def test_the_commands_and_options_that_it_shows_exist(page):
     text = re.sub(r"\\\n", "", page.read_text())
-    lines = re.findall(r"(?m)(?:^|`)trainctl ([a-z][^`#\n]*)", "\n".join([*blocks(text, "sh"), *re.findall("`.*?`", text)]))
+    lines = re.findall(
+        r"(?m)(?:^|`)trainctl ([a-z][^`#\n]*)", "\n".join([*blocks(text, "sh"), *re.findall("`.*?`", text)])
+    )
     if page.name == "commands.md":
         lines += first_cells(text.partition("| Exit code")[0])
     for line in lines:
@@ -91,7 +93,8 @@ def test_the_commands_and_options_that_it_shows_exist(page):
 @each_page
 def test_its_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", page.read_text()):
-        assert (target := page.parent / path if path else page).exists()
+        target = page.parent / path if path else page
+        assert target.exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]

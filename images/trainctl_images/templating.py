@@ -3,7 +3,6 @@
 import textwrap
 from importlib import resources
 
-import jinja2
 import yaml
 
 
@@ -20,6 +19,8 @@ def _yaml_text(text: str, indent: int) -> str:
 
 
 def render(template: str, **values: object) -> str:
+    import jinja2  # slow to load, and `validate` seldom renders
+
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         undefined=jinja2.StrictUndefined,

@@ -33,7 +33,8 @@ def test_a_private_image_runs_setup_and_the_job_through_a_preemption(user, cloud
         echo "$(cat /installed) $(cat $TRAINCTL_INPUT_DIR/data) $TEXT [$PASSWORD] ${#TOKEN} ${PYTHONPATH%%:*}"
         test -e "${PYTHONPATH##*:}/trainctl/sdk/metrics.py"
         if [ $TRAINCTL_ATTEMPT = 1 ]; then
-          bash -c 'trap "sleep 1; echo saving; echo saved > $TRAINCTL_CHECKPOINT_DIR/state; exit" TERM; echo ready; sleep 1000 & wait'
+          bash -c 'trap "sleep 1; echo saving; echo saved > $TRAINCTL_CHECKPOINT_DIR/state; exit" TERM
+            echo ready; sleep 1000 & wait'
         fi
         cat $TRAINCTL_CHECKPOINT_DIR/state > $TRAINCTL_OUTPUT_DIR/$NODE_RANK
     """

@@ -38,7 +38,11 @@ def test_distilgpt2_is_fine_tuned_across_a_preemption(user, cloud, tmp_path):
     user.workspace(timings={"grace": "60s", "lost_after": "60s"})
     spec = user.folder / "spec.yaml"
     spec.write_text(spec.read_text().replace("--steps 500", "--steps 20 --batch 2 --length 48"))
-    settings = [f"env.MODEL={TOOLS}/frameworks/distilgpt2", f"inputs.text={REPOSITORY}/LICENSE", "env.OMP_NUM_THREADS=1"]
+    settings = [
+        f"env.MODEL={TOOLS}/frameworks/distilgpt2",
+        f"inputs.text={REPOSITORY}/LICENSE",
+        "env.OMP_NUM_THREADS=1",
+    ]
     user.up("--detach", *(f"--set={setting}" for setting in settings))
     until(lambda: len(user.json("metrics")) > 2)
     user.run("preempt", "--node", 0)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support import judges
 from tests.support.user import REPOSITORY
+from trainctl.clouds import remote
 from trainctl_images import BuilderConfig, Recipe, render_builder_cloud_init
 from trainctl_images.boot.builder import FORGET_THIS_VM
 from trainctl_images.recipe import SCRIPT
@@ -129,3 +130,11 @@ def test_a_recipe_that_cannot_work_is_refused(preview, boot_image, resources, ca
     assert message.startswith("spec.yaml:4: ")
     assert cause in message
     assert "hunter2" not in message
+
+
+@pytest.mark.parametrize("bake", [True, False])
+def test_a_recipe_too_short_to_be_measured_fits_however_it_is_escaped(cli, tmp_path, bake):
+    recipe = {"run": "\U0001f680" * remote.SURELY_FITS, "bake": bake}
+    spec = {"run": "true", "container": "ubuntu", "resources": {"gpus": "a100:8"}, "boot_image": recipe}
+    (tmp_path / "project/spec.yaml").write_text(yaml.safe_dump(spec))
+    cli("validate", "--cloud=azure")

@@ -1,4 +1,4 @@
-"""Up to 256 nodes with a cloud's timings, on the agent's own loop and store. Only the clock and the job are simulated."""
+"""Up to 256 nodes with a cloud's timings, on the agent's own loop and store. The clock and the job are simulated."""
 
 import functools
 from collections import Counter

@@ -49,7 +49,8 @@ class S3:
         self._await(folder / "log")
 
     def _await(self, log):
-        remote = f":s3,endpoint='{self.endpoint}',access_key_id={KEY['S3_ID']},secret_access_key={KEY['S3_SECRET']},provider=SeaweedFS:"
+        login = f"access_key_id={KEY['S3_ID']},secret_access_key={KEY['S3_SECRET']}"
+        remote = f":s3,endpoint='{self.endpoint}',{login},provider=SeaweedFS:"
         self.rclone_remote = remote + BUCKET
         while self._process.poll() is None:
             with contextlib.suppress(OSError, BaseError, subprocess.CalledProcessError):

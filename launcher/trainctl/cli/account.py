@@ -45,8 +45,8 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check the engine, credentials, APIs, rights and quota. Changes nothing, and exits 3 if a launch would fail."""
+    from trainctl.ops.check import check
     from trainctl.ops.doctor import examine
-    from trainctl.ops.prepare import check
 
     if spec:
         plan, chosen = check(options.load(spec, cloud, sets, workspace), Terminal())

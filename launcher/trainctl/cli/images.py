@@ -65,8 +65,8 @@ def bake(
 ) -> None:
     """Bake a spec's image ahead of its launch, unless it exists."""
     from trainctl.clouds.remote import remote
+    from trainctl.ops.check import check
     from trainctl.ops.images import bake
-    from trainctl.ops.prepare import check
 
     plan, chosen = check(options.load(spec, cloud, sets, workspace), Terminal())
     record = bake(plan, remote(chosen, "A boot image"), Terminal(), confirmation(yes))

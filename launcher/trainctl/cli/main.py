@@ -1,5 +1,7 @@
 """The `trainctl` command."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -11,9 +13,7 @@ from trainctl.cli import account, cleanup, control, images, launch, models, runs
 from trainctl.cli.terminal import say
 from trainctl.errors import TrainctlError
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-for command in (
+COMMANDS = (
     specs.init,
     specs.validate,
     specs.preview,
@@ -31,6 +31,7 @@ for command in (
     runs.download,
     tracking.ui,
     tracking.team,
+    control.ssh,
     control.preempt,
     control.extend,
     cleanup.destroy,
@@ -38,12 +39,8 @@ for command in (
     account.gpus,
     account.doctor,
     specs.schema,
-):
-    app.command()(command)
-app.command(cls=control.WithCommand)(control.ssh)
-app.add_typer(workspace.app, name="workspace")
-app.add_typer(images.app, name="image")
-app.add_typer(models.app, name="model")
+)
+GROUPS = {"workspace": workspace.app, "image": images.app, "model": models.app}
 
 
 def _version(asked: bool) -> None:
@@ -52,7 +49,6 @@ def _version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
@@ -65,12 +61,27 @@ def _root(
     """
 
 
+def make_app(first_word: str = "") -> typer.Typer:
+    """If that names a command, the others are left out, since their parsers take time to build."""
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})(_root)
+    named = [command for command in COMMANDS if command.__name__ == first_word]
+    for command in named or COMMANDS:
+        app.command(cls=control.WithCommand if command is control.ssh else None)(command)
+    for name, group in () if named else GROUPS.items():
+        app.add_typer(group, name=name)
+    return app
+
+
 def main() -> None:
+    # Imports make many objects and no garbage. Looking for it among them, also at exit, takes a fifth of a start.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a job may print what the locale cannot
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="trainctl")
+        make_app(*sys.argv[1:2])(prog_name="trainctl")
     except TrainctlError as error:
         say(str(error), err=True, fg="red")
         sys.exit(error.exit_code)

@@ -29,7 +29,7 @@ def validate(
     as_json: Json = False,
 ) -> None:
     """Report every fault in a spec and its workspace file."""
-    from trainctl.ops.prepare import check
+    from trainctl.ops.check import check
 
     plan, _ = check(options.load(spec, cloud, sets, workspace), Terminal())
     if as_json:

@@ -1,8 +1,13 @@
 """The clouds, behind the one protocol of `base`. No code outside this package asks which cloud it is on."""
 
-from trainctl.clouds.azure.cloud import AzureCloud
-from trainctl.clouds.base import Cloud
-from trainctl.clouds.gcp.cloud import GcpCloud
-from trainctl.clouds.local.cloud import LocalCloud
+import importlib
+from typing import TYPE_CHECKING
 
-CLOUDS: dict[str, type[Cloud]] = {"local": LocalCloud, "gcp": GcpCloud, "azure": AzureCloud}
+if TYPE_CHECKING:
+    from trainctl.clouds.base import Cloud
+
+
+def cloud_kind(name: str) -> type["Cloud"]:
+    """A cloud's code is loaded when it is first needed."""
+    kind: type[Cloud] = getattr(importlib.import_module(f"{__name__}.{name}.cloud"), f"{name.capitalize()}Cloud")
+    return kind

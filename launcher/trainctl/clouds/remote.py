@@ -33,6 +33,8 @@ Program = Callable[[], object]
 WORKSPACE_TRIES = 6
 BOOT_DATA_MARGIN = 2000
 """For the names that are known only at launch."""
+SURELY_FITS = 2000
+"""So many characters of a user's fit in any cloud's boot data, however they are escaped."""
 
 
 class Stacks(Protocol):
@@ -180,6 +182,8 @@ class RemoteCloud(Cloud, ABC):
 
     def problems(self, plan: Plan) -> list[Problem]:
         assert plan.recipe
+        if len("".join([plan.recipe.requirements, plan.recipe.run, *plan.recipe.apt])) < SURELY_FITS:
+            return []
         if plan.spec.boot_image.bake:
             text = render_builder_cloud_init(BuilderConfig(self.name, "", "", 0), plan.recipe)
         else:

@@ -4,8 +4,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
-
 from trainctl import rest
 from trainctl.errors import CloudError
 
@@ -21,6 +19,8 @@ def call(
     explain: Callable[[rest.ApiError], Exception],
 ) -> dict[str, Any] | None:
     """Retries what may pass. None if the answer has one of the tolerated statuses."""
+    from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+
     retrying = Retrying(
         retry=retry_if_exception(lambda error: isinstance(error, rest.ApiError) and error.passing),
         stop=stop_after_attempt(5),

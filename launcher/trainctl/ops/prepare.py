@@ -1,4 +1,4 @@
-"""From a loaded spec to a plan. `validate`, `preview` and `up` share these steps, and none contacts a cloud."""
+"""A checked plan with its code, for `preview`, `export` and `up`."""
 
 import dataclasses
 import os
@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from trainctl.clouds import CLOUDS
 from trainctl.clouds.base import Cloud
 from trainctl.ops import workdir
 from trainctl.ops.agent_zip import agent_digest
+from trainctl.ops.check import check
 from trainctl.ops.git import git_state
 from trainctl.plan.build import Plan
-from trainctl.plan.recipe import recipe_for
 from trainctl.progress import Progress
 from trainctl.records.job import Git
-from trainctl.spec.faults import Problem
 from trainctl.spec.load import Loaded
 from trainctl.store import bundle
 
@@ -28,26 +26,6 @@ class Prepared:
     """The spec's."""
     files: workdir.Selection
     git: Git | None = None
-
-
-def check(loaded: Loaded, progress: Progress, like: Cloud | None = None) -> tuple[Plan, Cloud]:
-    """Raises every fault of the spec at once. On the same cloud as `like`, the account is that one's."""
-    problems: list[Problem] = []
-    account = like.account if like and like.name == loaded.spec.cloud else None
-    cloud = CLOUDS[loaded.spec.cloud](loaded.workspace, account)
-    machine = cloud.machine(loaded.spec, problems)
-    plan = None
-    if machine:
-        recipe = recipe_for(loaded.spec, loaded.requirements, machine, problems)
-        plan = Plan(loaded.spec, loaded.workspace, machine, recipe, loaded.requirements)
-        problems += plan.problems() + cloud.problems(plan)
-    loaded.raise_faults(problems)
-    assert plan
-    for note in plan.machine.notes:
-        progress.note(note)
-    for warning in plan.warnings():
-        progress.warn(warning)
-    return plan, cloud
 
 
 def prepare(loaded: Loaded, progress: Progress, archive: IO[bytes] | None = None) -> Prepared:

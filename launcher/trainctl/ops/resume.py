@@ -13,8 +13,9 @@ from typing import IO
 
 from trainctl.errors import RecordError, UsageError
 from trainctl.ops.agent_zip import agent_digest
+from trainctl.ops.check import check
 from trainctl.ops.download import fetch_checkpoint
-from trainctl.ops.prepare import Prepared, check
+from trainctl.ops.prepare import Prepared
 from trainctl.ops.workdir import Selection
 from trainctl.plan.build import Plan
 from trainctl.progress import Progress

@@ -91,7 +91,7 @@ class Checkpointer:
         self._saver.wait()
 
     @property
-    def _saver(self) -> "Saver":
+    def _saver(self) -> Saver:
         """Made late, so that the process group may be started after the Checkpointer."""
         if self._made is None:
             from trainctl.sdk.saver import Saver

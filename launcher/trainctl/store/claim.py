@@ -17,9 +17,6 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-import psutil
-
-from trainctl import processes
 from trainctl.errors import StorageError
 from trainctl.records import codec
 from trainctl.store.bucket import Bucket, Item
@@ -52,6 +49,10 @@ def _machine() -> str:
 def _has_exited(holder: Holder) -> bool:
     if not holder.machine or holder.machine != _machine():
         return False
+    import psutil  # slow to load, and seldom needed
+
+    from trainctl import processes
+
     try:
         return not processes.is_alive(psutil.Process(holder.pid))
     except psutil.NoSuchProcess:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from trainctl.clouds import CLOUDS
+from trainctl.clouds import cloud_kind
 from trainctl.clouds.base import Cloud
 from trainctl.errors import CloudError, RecordError, UsageError
 from trainctl.home import owner
@@ -13,6 +13,7 @@ from trainctl.plan.bind import slug
 from trainctl.progress import Progress
 from trainctl.records import keys
 from trainctl.spec.faults import closest, either, quoted
+from trainctl.spec.model import CLOUDS
 from trainctl.spec.workspace import Workspace
 from trainctl.store.bucket import in_parallel
 from trainctl.store.run import run_ids
@@ -50,26 +51,26 @@ class Directory:
     """What could not be read, though it should have been. The user has been warned of each."""
 
     def cloud_of(self, launch: Remembered) -> Cloud:
-        return CLOUDS[launch.cloud](self.workspace, launch.account)
+        return cloud_kind(launch.cloud)(self.workspace, launch.account)
 
     def current_cloud(self) -> Cloud:
         """The one that was asked for, or else the one that the workspace file describes."""
         described = [name for name in CLOUDS if name in self.workspace.model_fields_set]
         if not self.only and len(described) > 1:
             raise UsageError(f"The workspace file has several clouds. Add --cloud {either(described)}.")
-        return CLOUDS[self.only or (*described, "local")[0]](self.workspace)
+        return cloud_kind(self.only or (*described, "local")[0])(self.workspace)
 
     def current_clouds(self) -> list[Cloud]:
         """The one that was asked for, or else every one that has an account."""
-        clouds = (kind(self.workspace) for name, kind in CLOUDS.items() if self.only in (None, name))
+        clouds = (cloud_kind(name)(self.workspace) for name in CLOUDS if self.only in (None, name))
         return [cloud for cloud in clouds if cloud.configured or self.only]
 
     def each_cloud(self, read: Callable[[Cloud], list[T]], ambient: bool = True) -> Iterator[T]:
         """One unreachable account hides no other. `ambient` adds accounts that only the environment names."""
         used = {(launch.cloud, *launch.account.values()): launch for launch in launches.all_launches()}
         clouds = [(self.cloud_of(launch), True) for launch in used.values()]
-        for name, kind in CLOUDS.items():
-            cloud, asked_for = kind(self.workspace), name == self.only
+        for name in CLOUDS:
+            cloud, asked_for = cloud_kind(name)(self.workspace), name == self.only
             wanted = cloud.configured and (ambient or not cloud.bills or name in self.workspace.model_fields_set)
             if (asked_for or wanted) and (name, *cloud.account.values()) not in used:
                 clouds.append((cloud, asked_for or not cloud.bills))

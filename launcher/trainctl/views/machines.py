@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from trainctl.clouds import CLOUDS
+from trainctl.clouds import cloud_kind
 from trainctl.clouds.remote import RemoteCloud
 from trainctl.errors import UsageError
 from trainctl.plan.catalog import Catalog, Offer
 from trainctl.spec.faults import Problem
-from trainctl.spec.model import Gpus, Resources, parse_gpus
+from trainctl.spec.model import CLOUDS, Gpus, Resources, parse_gpus
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Listing:
 
 def gpu_machines(typed: str | None, only: str | None) -> list[Listing]:
     """With no type, each type and count has only the machine that a spec would get."""
-    catalogs = {name: kind.catalog for name, kind in CLOUDS.items() if issubclass(kind, RemoteCloud)}
+    catalogs = {kind.name: kind.catalog for kind in map(cloud_kind, CLOUDS) if issubclass(kind, RemoteCloud)}
     found, refusals = [], []
     for name, catalog in catalogs.items():
         try:
