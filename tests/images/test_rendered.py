@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support import judges
 from tests.support.user import REPOSITORY
-from trainctl.clouds import remote
+from trainctl.clouds import boot_data
 from trainctl_images import BuilderConfig, Recipe, render_builder_cloud_init
 from trainctl_images.boot.builder import FORGET_THIS_VM
 from trainctl_images.recipe import SCRIPT
@@ -134,7 +134,7 @@ def test_a_recipe_that_cannot_work_is_refused(preview, boot_image, resources, ca
 
 @pytest.mark.parametrize("bake", [True, False])
 def test_a_recipe_too_short_to_be_measured_fits_however_it_is_escaped(cli, tmp_path, bake):
-    recipe = {"run": "\U0001f680" * remote.SURELY_FITS, "bake": bake}
+    recipe = {"run": "\U0001f680" * boot_data.SURELY_FITS, "bake": bake}
     spec = {"run": "true", "container": "ubuntu", "resources": {"gpus": "a100:8"}, "boot_image": recipe}
     (tmp_path / "project/spec.yaml").write_text(yaml.safe_dump(spec))
     cli("validate", "--cloud=azure")

@@ -1,16 +1,17 @@
 """What the clouds that Pulumi builds on have in common. A subclass supplies the account, the API and the stacks."""
 
 import contextlib
-import dataclasses
 import importlib.util
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from trainctl.clouds.bakery import Bake, Bakery, ImageRecord
+from trainctl.clouds import blueprints, boot_data
+from trainctl.clouds.bakery import Bakery, ImageRecord
 from trainctl.clouds.base import Blueprint, Check, Cloud, LaunchFailed
-from trainctl.clouds.needs import Need, mount_notes, needed_grants
+from trainctl.clouds.needs import Need
+from trainctl.clouds.programs import Stacks
 from trainctl.clouds.state import WORKSPACE, StateBucket, run_stack
 from trainctl.errors import CloudError, TrainctlError, UsageError
 from trainctl.plan.build import Plan
@@ -20,40 +21,15 @@ from trainctl.records import keys
 from trainctl.records.job import BootImage, Job
 from trainctl.records.reasons import Reason
 from trainctl.spec.faults import Problem
-from trainctl_images import BuilderConfig, NodeConfig, Recipe, render_builder_cloud_init, render_cloud_init
+from trainctl_images import Recipe
 from trainctl_images.recipe import ROOM_GB
 from trainctl_infra.export.project import Standalone
-from trainctl_infra.graph import File, Grant, Resource
+from trainctl_infra.graph import File
 
 if TYPE_CHECKING:
     from trainctl.clouds.engine import Change, Engine
 
-Program = Callable[[], object]
-
 WORKSPACE_TRIES = 6
-BOOT_DATA_MARGIN = 2000
-"""For the names that are known only at launch."""
-SURELY_FITS = 2000
-"""So many characters of a user's fit in any cloud's boot data, however they are escaped."""
-
-
-class Stacks(Protocol):
-    """From plans and jobs to Pulumi programs. A preview and a launch use the same."""
-
-    def known_outputs(self, type_token: str, inputs: dict[str, Any]) -> dict[str, Any]: ...
-
-    def workspace(self) -> Program: ...
-
-    def before_the_engine(self) -> list[Resource]:
-        """What the launcher makes itself, since Pulumi's state must be in it from the first step."""
-
-    def builder(self, bake: Bake) -> Program: ...
-
-    def image(self, bake: Bake) -> Program: ...
-
-    def run(self, plan: Plan, job: Job, zone: str) -> Program: ...
-
-    def grants(self, resources: list[Resource]) -> list[Grant]: ...
 
 
 class Site(Protocol):
@@ -181,53 +157,14 @@ class RemoteCloud(Cloud, ABC):
         self.state.forget_stack(name)
 
     def problems(self, plan: Plan) -> list[Problem]:
-        assert plan.recipe
-        if len("".join([plan.recipe.requirements, plan.recipe.run, *plan.recipe.apt])) < SURELY_FITS:
-            return []
-        if plan.spec.boot_image.bake:
-            text = render_builder_cloud_init(BuilderConfig(self.name, "", "", 0), plan.recipe)
-        else:
-            text = render_cloud_init(NodeConfig(self.name, "", "", "", "", "", "", "", 0), plan.recipe)
-        if (excess := len(text) + BOOT_DATA_MARGIN - self.boot_data_bytes) <= 0:
-            return []
-        message = f"this is {excess:,} bytes too long for {self.catalog.cloud}'s boot data. Move some of it to 'setup'."
-        return [Problem("boot_image", f"boot_image: {message}")]
+        return boot_data.problems(plan, self.catalog.cloud, self.boot_data_bytes)
 
     def assumed_image(self, recipe: Recipe, baked: bool) -> BootImage:
         base, size = self._assumed_base(recipe.base)
         return BootImage(self.image_id(recipe.digest) if baked else base, size + ROOM_GB, baked)
 
-    def _previewed(self, plan: Plan, job: Job) -> dict[str, list[Program]]:
-        """The programs of the image and the run, with placeholders."""
-        assert plan.recipe
-        stacks, zone, baked = self.stacks(live=False), self.first_zone(plan), plan.spec.boot_image.bake
-        base = self.assumed_image(plan.recipe, baked=False)
-        bake = Bakery(self, Progress()).describe(plan.recipe, base, zone, job.owner, job.created, "0" * 16)
-        job = dataclasses.replace(job, image=self.assumed_image(plan.recipe, baked))
-        image = {"image": [stacks.builder(bake), stacks.image(bake)]} if baked else {}
-        return image | {"run": [stacks.run(plan, job, zone)]}
-
-    def _captured(self, programs: dict[str, list[Program]]) -> Blueprint:
-        stacks = self.stacks(live=False)
-        from trainctl_infra.capture import capture
-
-        found = {
-            name: [resource for program in listed for resource in capture(program, stacks.known_outputs)]
-            for name, listed in ({"workspace": [stacks.workspace()]} | programs).items()
-        }
-        found["workspace"] += stacks.before_the_engine()
-        grants = stacks.grants([resource for resources in found.values() for resource in resources])
-        external = ["The team's own program makes the workspace. trainctl adds only a bucket for Pulumi's state."]
-        return Blueprint(found, grants, self.site.left_to_the_team() + external * self.site.external)
-
     def blueprint(self, plan: Plan, job: Job) -> Blueprint:
-        assert plan.recipe
-        found = self._captured(self._previewed(plan, job))
-        image = self.assumed_image(plan.recipe, plan.spec.boot_image.bake)
-        disk = _disk_line(plan, image) + " The base's size and version, and the zone, are settled at launch."
-        grants = found.grants + needed_grants(job, self.site.needs)
-        notes = [disk, *found.notes, *mount_notes(job)]
-        return dataclasses.replace(found, grants=grants, notes=notes, kept_gb=image.size_gb * image.baked)
+        return blueprints.of_launch(self, plan, job)
 
     def changes(self, plan: Plan, blueprint: Blueprint, progress: Progress) -> list[tuple[str, "Change"]]:
         """What a launch and `workspace up` would do now, with each change's stack. A run's stack is always new."""
@@ -291,7 +228,7 @@ class RemoteCloud(Cloud, ABC):
     def create(self, plan: Plan, job: Job, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> None:
         assert job.image
         progress.phase(f"Creating {job.vms} x {job.machine} in {zone}")
-        progress.note(_disk_line(plan, job.image))
+        progress.note(blueprints.disk_line(plan, job.image))
         with self.engine(progress) as engine:
             engine.up(run_stack(job.id), self.stacks(live=True).run(plan, job, zone), persevere=job.width > 1)
         progress.phase("Waiting for the VMs")
@@ -317,7 +254,7 @@ class RemoteCloud(Cloud, ABC):
         self.destroy_stack(run_stack(job.id), progress)
 
     def workspace_blueprint(self) -> Blueprint:
-        return self._captured({})
+        return blueprints.of_workspace(self)
 
     def workspace_status(self) -> dict[str, Any]:
         shape = self.state.workspace_shape()
@@ -391,35 +328,3 @@ def remote(cloud: Cloud, what: str) -> RemoteCloud:
 
 def missing_extra(name: str) -> CloudError:
     return CloudError(f"This needs trainctl's extra '{name}'. In trainctl's checkout, run: pip install '.[{name}]'")
-
-
-def components(job: Job) -> dict[str, Job]:
-    """The lanes, by the names of their components in the stack."""
-    return {f"lane{index}": lane for index, lane in enumerate(job.lanes)} if job.sweep else {"run": job}
-
-
-def node_cloud_init(plan: Plan, job: Job, bucket: str, group: str, secret: str, identity: str | None = None) -> str:
-    assert job.image
-    run = keys.RunKeys(job.id)
-    config = NodeConfig(
-        cloud=job.cloud,
-        bucket=bucket,
-        run=job.id,
-        group=group,
-        agent_key=keys.agent(job.agent),
-        agent_sha256=job.agent,
-        lease_key=run.lease,
-        boot_failures_key=run.boot_failures,
-        patience=job.timings.boot_patience,
-        secret=secret if job.secrets else None,
-        identity=identity,
-        maintenance=job.timings.maintenance,
-        user="root" if job.container else "trainctl",
-    )
-    return render_cloud_init(config, None if job.image.baked else plan.recipe)
-
-
-def _disk_line(plan: Plan, image: BootImage) -> str:
-    free = plan.spec.resources.disk
-    total = image.disk_gb(free)
-    return f"Each boot disk is {total} GB: {image.size_gb} GB for the image, and {free:g} GB free for the job."

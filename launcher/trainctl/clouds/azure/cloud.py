@@ -13,7 +13,8 @@ from trainctl.clouds.azure.refusals import explain
 from trainctl.clouds.azure.site import PLACEHOLDER_ID, Site
 from trainctl.clouds.bakery import ImageRecord
 from trainctl.clouds.base import Check, Route
-from trainctl.clouds.remote import RemoteCloud, Stacks
+from trainctl.clouds.programs import Stacks
+from trainctl.clouds.remote import RemoteCloud
 from trainctl.errors import CloudError, TrainctlError, UsageError
 from trainctl.plan.build import Plan
 from trainctl.plan.machine import Machine

@@ -8,7 +8,8 @@ from typing import Any
 from trainctl.clouds.azure import catalog
 from trainctl.clouds.azure.site import PLACEHOLDER_ID, Site
 from trainctl.clouds.bakery import Bake
-from trainctl.clouds.remote import Program, components, node_cloud_init
+from trainctl.clouds.boot_data import node_cloud_init
+from trainctl.clouds.programs import Program, components
 from trainctl.plan.build import Plan
 from trainctl.records import keys
 from trainctl.records.job import Job, rfc3339

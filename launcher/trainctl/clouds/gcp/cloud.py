@@ -13,7 +13,8 @@ from trainctl.clouds.gcp import catalog, checks, credentials, images, readiness
 from trainctl.clouds.gcp.api import Api
 from trainctl.clouds.gcp.refusals import allocation_failure, explain
 from trainctl.clouds.gcp.site import PLACEHOLDER_PROJECT, Site
-from trainctl.clouds.remote import RemoteCloud, Stacks
+from trainctl.clouds.programs import Stacks
+from trainctl.clouds.remote import RemoteCloud
 from trainctl.errors import CloudError, UsageError
 from trainctl.plan.build import Plan
 from trainctl.plan.machine import Machine

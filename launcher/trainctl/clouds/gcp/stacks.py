@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from trainctl.clouds.bakery import Bake
+from trainctl.clouds.boot_data import node_cloud_init
 from trainctl.clouds.gcp import catalog
 from trainctl.clouds.gcp.site import Site
-from trainctl.clouds.remote import Program, components, node_cloud_init
+from trainctl.clouds.programs import Program, components
 from trainctl.plan.build import Plan
 from trainctl.records import keys
 from trainctl.records.job import BootImage, Job

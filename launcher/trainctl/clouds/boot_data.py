@@ -1,0 +1,48 @@
+"""The cloud-init text that a VM starts from, and whether it fits."""
+
+from trainctl.plan.build import Plan
+from trainctl.records import keys
+from trainctl.records.job import Job
+from trainctl.spec.faults import Problem
+from trainctl_images import BuilderConfig, NodeConfig, render_builder_cloud_init, render_cloud_init
+
+BOOT_DATA_MARGIN = 2000
+"""For the names that are known only at launch."""
+SURELY_FITS = 2000
+"""So many characters of a user's fit in any cloud's boot data, however they are escaped."""
+
+
+def problems(plan: Plan, cloud: str, most_bytes: int) -> list[Problem]:
+    """`cloud` is its name in messages."""
+    assert plan.recipe
+    if len("".join([plan.recipe.requirements, plan.recipe.run, *plan.recipe.apt])) < SURELY_FITS:
+        return []
+    if plan.spec.boot_image.bake:
+        text = render_builder_cloud_init(BuilderConfig(plan.spec.cloud, "", "", 0), plan.recipe)
+    else:
+        text = render_cloud_init(NodeConfig(plan.spec.cloud, "", "", "", "", "", "", "", 0), plan.recipe)
+    if (excess := len(text) + BOOT_DATA_MARGIN - most_bytes) <= 0:
+        return []
+    message = f"this is {excess:,} bytes too long for {cloud}'s boot data. Move some of it to 'setup'."
+    return [Problem("boot_image", f"boot_image: {message}")]
+
+
+def node_cloud_init(plan: Plan, job: Job, bucket: str, group: str, secret: str, identity: str | None = None) -> str:
+    assert job.image
+    run = keys.RunKeys(job.id)
+    config = NodeConfig(
+        cloud=job.cloud,
+        bucket=bucket,
+        run=job.id,
+        group=group,
+        agent_key=keys.agent(job.agent),
+        agent_sha256=job.agent,
+        lease_key=run.lease,
+        boot_failures_key=run.boot_failures,
+        patience=job.timings.boot_patience,
+        secret=secret if job.secrets else None,
+        identity=identity,
+        maintenance=job.timings.maintenance,
+        user="root" if job.container else "trainctl",
+    )
+    return render_cloud_init(config, None if job.image.baked else plan.recipe)
