@@ -44,7 +44,8 @@ def test_each_spec_in_the_manual_is_valid_on_both_clouds(cli, tmp_path, text):
 
 @pytest.mark.parametrize("path", sorted(REPOSITORY.glob("stacks/*/s*.yaml")), ids=lambda path: path.parent.name)
 def test_each_example_is_valid_in_a_cloud(cli, path):
-    cli("validate", path, "--cloud", yaml.safe_load(path.read_text()).get("cloud", "gcp"))
+    made_by_its_user = ["--set=inputs.data=make_data.py"] * (path.parent.name == "incremental")
+    cli("validate", path, "--cloud", yaml.safe_load(path.read_text()).get("cloud", "gcp"), *made_by_its_user)
 
 
 def test_the_reference_has_the_schemas_fields_and_defaults(cli):
@@ -76,7 +77,7 @@ def test_every_command_and_reason_is_listed():
 
 @each_page
 def test_the_commands_and_options_that_it_shows_exist(page):
-    text = re.sub(r"\\\n", "", page.read_text())
+    text = re.sub(r"\\\n|the role `.*?`", "", page.read_text())
     lines = re.findall(
         r"(?m)(?:^|`)trainctl ([a-z][^`#\n]*)", "\n".join([*blocks(text, "sh"), *re.findall("`.*?`", text)])
     )

@@ -50,7 +50,9 @@ def test_a_live_runs_curve_and_log_grow_and_its_story_and_files_are_there(user, 
     page.mouse.down()
     curve.locator(".chart").hover(position={"x": 1200, "y": 100})
     page.mouse.up()
+    until(lambda: drawn(curve.locator(".chart"))[0][0] != [1, 9])
     curve.get_by_text("reset zoom").click()
+    assert drawn(curve.locator(".chart"))[0][0] == [1, 9]
     expect(page.locator(".notice")).to_contain_text("The GPUs have been idle")
     expect(page.locator("figure", has_text="GPU use")).to_be_visible()
     expect(page.locator(".spec")).to_contain_text("sleep 1000")

@@ -52,8 +52,9 @@ function panel(name, { fetchLines, xText = number }) {
       toolbox: { show: false },
       brush: { xAxisIndex: 0, brushStyle: { color: "#5b76f722", borderWidth: 0 }, outOfBrush: {} },
       tooltip: tooltip("axis", (hits) => [
-        xText(hits[0].value[0]),
-        ...hits.map((hit) => [hit.color, hit.seriesName, number(hit.value[1])]),
+        xText(hits[0].axisValue),
+        // After a zoom, an open tooltip is refreshed with points that are gone.
+        ...hits.filter((hit) => hit.value).map((hit) => [hit.color, hit.seriesName, number(hit.value[1])]),
       ]),
       series: shown.map((line) => series(line, shown.length === 1, logarithmic)),
     }));
