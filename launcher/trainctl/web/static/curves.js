@@ -29,7 +29,7 @@ function series(line, alone, logarithmic) {
   };
 }
 
-function panel(name, { fetchLines, xText = number }) {
+function panel(name, { fetchLines, xText = number, fromZero = false }) {
   const { element, instance, draw } = chart();
   const [last, note] = [h("b"), h("small")];
   const log = h("button.toggle", { ariaPressed: "false", title: "Logarithmic scale" }, "log");
@@ -48,7 +48,7 @@ function panel(name, { fetchLines, xText = number }) {
         splitLine: { show: false },
         axisLabel: { formatter: xText },
       }),
-      yAxis: axis({ type: logarithmic ? "log" : "value", splitNumber: 4 }),
+      yAxis: axis({ type: logarithmic ? "log" : "value", splitNumber: 4, scale: !fromZero }),
       toolbox: { show: false },
       brush: { xAxisIndex: 0, brushStyle: { color: "#5b76f722", borderWidth: 0 }, outOfBrush: {} },
       tooltip: tooltip("axis", (hits) => [

@@ -98,7 +98,7 @@ function runBody({ id, spec }) {
   const fetchLines = async (query) =>
     (await get(runUrl(id, "/curves"), query)).curves.map((curve) => ({ ...curve, label: curve.name, colour: "#5b76f7" }));
   const metrics = curveGrid("No points yet. A job calls trainctl.log, or appends to $TRAINCTL_METRICS_FILE.", { fetchLines });
-  const machines = curveGrid("They have not been measured.", { xText: duration });
+  const machines = curveGrid("They have not been measured.", { xText: duration, fromZero: true });
   const [attempts, files, log] = [h("div"), h("div"), logView(id)];
   const link = (rest, text) => h("a.aside", { href: runUrl(id, rest) }, text);
   let round = 0;

@@ -42,7 +42,7 @@ function parallel(sweep, space, complete) {
   const lineStyle = (rank) =>
     rank === complete.length - 1
       ? { color: PALETTE[1], width: 3, opacity: 1 }
-      : { color: PALETTE[0], width: 1.4, opacity: 0.12 + 0.7 * (rank / complete.length) ** 3 };
+      : { color: PALETTE[0], width: 1.4, opacity: 0.3 + 0.6 * (rank / complete.length) ** 3 };
   return {
     parallel: { left: 50, right: 70, top: 36, bottom: 14 },
     parallelAxis: axes.map((one, dim) => ({
@@ -55,7 +55,6 @@ function parallel(sweep, space, complete) {
     })),
     series: {
       type: "parallel",
-      smooth: 0.25,
       data: worstFirst.map((trial, rank) => ({
         value: [...space.map((one) => trial.params[one.name]), trial.value].map((value, n) => place(axes[n], value)),
         lineStyle: lineStyle(rank),
