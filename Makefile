@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/pulumi/bin
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 PYTEST := scripts/loopback-only $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: demo test simulate chaos bench test-boot test-frameworks test-kills lint format record tools clean
+.PHONY: demo test test-long simulate chaos bench test-boot test-frameworks test-kills lint format record tools clean
 
 demo: export TRAINCTL_HOME := $(CURDIR)/.tools/demo-home
 demo: .venv/installed
@@ -14,9 +14,13 @@ demo: .venv/installed
 	$(BIN)/python stacks/digits/evaluate.py demo-results
 
 test: tools
-	$(PYTEST) $(ARGS)
+	$(PYTEST) -m 'not long and not boot and not frameworks' $(ARGS)
 
-# Kills the launcher at every request that changes something, where `test` takes a sample.
+# Most faults of the simulated clouds. CI runs these too.
+test-long: tools
+	$(PYTEST) -m long $(ARGS)
+
+# Kills the launcher at every request that changes something, where `test-long` takes a sample.
 test-kills: tools
 	$(PYTEST) tests/clouds/test_killed_launcher.py --every-kill $(ARGS)
 

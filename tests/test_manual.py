@@ -8,6 +8,7 @@ import pytest
 import typer.main
 import yaml
 
+from tests.support.examples import what_it_lacks
 from tests.support.user import REPOSITORY
 from trainctl.cli.main import make_app
 from trainctl.records.reasons import Reason
@@ -44,8 +45,7 @@ def test_each_spec_in_the_manual_is_valid_on_both_clouds(cli, tmp_path, text):
 
 @pytest.mark.parametrize("path", sorted(REPOSITORY.glob("stacks/*/s*.yaml")), ids=lambda path: path.parent.name)
 def test_each_example_is_valid_in_a_cloud(cli, path):
-    made_by_its_user = ["--set=inputs.data=make_data.py"] * (path.parent.name == "incremental")
-    cli("validate", path, "--cloud", yaml.safe_load(path.read_text()).get("cloud", "gcp"), *made_by_its_user)
+    cli("validate", path, "--cloud", yaml.safe_load(path.read_text()).get("cloud", "gcp"), *what_it_lacks(path))
 
 
 def test_the_reference_has_the_schemas_fields_and_defaults(cli):

@@ -29,4 +29,6 @@ def name_for(folder: Path) -> str:
 def remove(folder: Path) -> None:
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         command = [(folder / RECORD).read_text(), "rm", "--force", "--volumes", name_for(folder)]
-        subprocess.run(command, cwd="/", capture_output=True, timeout=120)
+        for _ in range(3):  # Podman fails once if the container's monitor was killed
+            if not subprocess.run(command, cwd="/", capture_output=True, timeout=120).returncode:
+                return

@@ -28,7 +28,8 @@ def beat(node, vm, born=1.0, phase=Phase.READY, ready_for=1):
 
 
 def start(attempt=1):
-    return Start(NOW, attempt, (Member("a", "vm-0", "10.0.0.0", 1.0), Member("b", "vm-1", "10.0.0.1", 1.0)), 29500)
+    members = (Member("a", "vm-0", "10.0.0.0", 1.0, 29500), Member("b", "vm-1", "10.0.0.1", 1.0, 29500))
+    return Start(NOW, attempt, members, 29500)
 
 
 def attempts(*causes):

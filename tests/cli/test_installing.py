@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.user import REPOSITORY
 
+pytestmark = pytest.mark.long
+
 
 def run(*command, cwd=None):
     subprocess.run(list(map(str, command)), cwd=cwd, check=True)

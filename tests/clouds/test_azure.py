@@ -3,6 +3,8 @@
 import re
 import threading
 
+import pytest
+
 from tests.simcloud.azure.access import BLOBS, CONTRIBUTOR, READER
 from tests.simcloud.web import Refusal
 from tests.support.clouds import UNBAKED, assert_nothing_left, last_message, on, on_azure, with_images
@@ -35,6 +37,7 @@ def test_the_watchdog_alone_removes_a_group_whose_agents_never_start_and_then_it
 
 
 @on_azure
+@pytest.mark.long
 def test_an_unreadable_bucket_leaves_the_watchdog_only_the_deadline(user, cloud):
     with_images(cloud, cloud_init=False)
     user.spec("true", limits={"time": "1h"})
@@ -53,6 +56,7 @@ def test_an_unreadable_bucket_leaves_the_watchdog_only_the_deadline(user, cloud)
 
 
 @on_azure
+@pytest.mark.long
 def test_without_self_delete_only_the_watchdog_may_delete(user, cloud):
     user.workspace(azure={"self_delete": False})
     user.spec("true")
@@ -92,6 +96,7 @@ def test_a_node_can_delete_its_own_group_alone_and_cannot_reach_the_state(user, 
 
 
 @on_azure
+@pytest.mark.long
 def test_a_stock_out_tries_the_next_zone_that_has_the_machine(user, cloud):
     cloud.compute.zone_errors["eastus-1"] = STOCK_OUT
     cloud.compute.not_offered.add(("eastus-2", "Standard_D2as_v5"))
@@ -106,6 +111,7 @@ def test_a_stock_out_tries_the_next_zone_that_has_the_machine(user, cloud):
 
 
 @on_azure
+@pytest.mark.long
 def test_missing_or_bad_credentials_a_provider_and_a_right_each_give_one_message(user, cloud):
     user.spec("true")
     cloud.access.denied.add(right := "Microsoft.Compute/virtualMachineScaleSets/write")
@@ -120,6 +126,7 @@ def test_missing_or_bad_credentials_a_provider_and_a_right_each_give_one_message
 
 
 @on("azure", with_workspace=False)
+@pytest.mark.long
 def test_what_a_team_supplies_is_used_and_left_as_it_was(user, cloud):
     bucket = cloud.supply_bucket("acmeml", "runs")
     cloud.supply("VirtualNetwork", virtualNetworkName="Shared")

@@ -1,7 +1,11 @@
 """Boot images, on both simulated clouds."""
 
+import pytest
+
 from tests.support.clouds import UNBAKED, assert_nothing_left, on_gcp, on_simulated, with_images
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.long
 
 BUILDER = "done provider create (Instance|VirtualMachine)$"
 AWKWARD = 'it\'s "q" $(id) {{ 7*7 }} ${x} %{y} %h é'

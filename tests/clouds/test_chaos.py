@@ -13,6 +13,8 @@ from tests.support.waiting import until
 from trainctl.store.bucket import Bucket
 from trainctl.store.run import RunStore
 
+pytestmark = pytest.mark.long
+
 
 def workers(cloud):
     found = []

@@ -6,6 +6,7 @@ import re
 import signal
 
 import psutil
+import pytest
 
 from tests.support.clouds import assert_nothing_left, on_every_cloud
 from tests.support.waiting import until
@@ -92,6 +93,7 @@ def test_a_teammate_with_an_empty_home_destroys_a_live_run_which_saves_first(use
     assert (user.download(), user.logs()) == ({}, [])
 
 
+@pytest.mark.long
 def test_ctrl_c_detaches_and_the_time_limit_ends_the_run_with_no_launcher(user, cloud):
     user.spec("echo ready; sleep 1000", limits={"time": "10s" if cloud.name == "local" else "40s"})
     launcher = user.start("up", "--yes")
@@ -104,6 +106,7 @@ def test_ctrl_c_detaches_and_the_time_limit_ends_the_run_with_no_launcher(user, 
     assert_nothing_left(cloud)
 
 
+@pytest.mark.long
 def test_a_workspace_with_results_goes_only_with_purge(user, cloud):
     user.spec("true")
     user.up()

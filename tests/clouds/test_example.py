@@ -37,7 +37,7 @@ def test_it_trains_on_two_local_nodes_and_then_further_on_new_data(user):
     assert user.json("model", "register", "incremental", "model.pt", "--name", "digits")["version"] == 2
 
 
-@on(*SIMULATED, with_workspace=False)
+@on(*SIMULATED, with_workspace=False, long=["azure"])
 def test_it_trains_in_a_new_account_and_removes_itself_after_the_launcher_was_killed(user, cloud):
     shutil.copytree(REPOSITORY / "stacks/digits", user.folder, dirs_exist_ok=True)
     cloud.scheduler.paused = True  # the nodes must manage without the watchdog too

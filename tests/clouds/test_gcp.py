@@ -39,6 +39,7 @@ def test_the_watchdog_alone_removes_a_group_whose_agents_never_start(user, cloud
 
 
 @on_gcp
+@pytest.mark.long
 def test_an_unreadable_bucket_leaves_the_watchdog_only_the_deadline(user, cloud):
     with_images(cloud, cloud_init=False)
     user.spec("true", limits={"time": "1h"})
@@ -63,6 +64,7 @@ def test_an_unreadable_bucket_leaves_the_watchdog_only_the_deadline(user, cloud)
 
 
 @on_simulated
+@pytest.mark.long
 def test_a_boot_that_fails_before_the_agent_names_the_cause_and_bills_no_more(user, cloud, software, tmp_path):
     with_images(cloud, env=software.env | {"PIP_FIND_LINKS": str(tmp_path)})
     user.spec("true", boot_image=UNBAKED)
@@ -86,6 +88,7 @@ def test_a_base_image_that_is_gone_makes_nothing(user, cloud):
 
 
 @on("gcp", with_workspace=False)
+@pytest.mark.long
 def test_without_self_delete_a_finished_runs_replaced_vm_trains_nothing_until_the_watchdog_comes(user, cloud, tmp_path):
     user.workspace(gcp={"self_delete": False})
     user.spec(
@@ -110,6 +113,7 @@ def test_without_self_delete_a_finished_runs_replaced_vm_trains_nothing_until_th
 
 
 @on_gcp
+@pytest.mark.long
 def test_destroy_finds_the_run_after_the_default_project_has_changed(user, cloud):
     user.spec("sleep 1000", nodes=2, resources={"gpus": "a100"}, boot_image=UNBAKED)
     user.up("--detach")
@@ -121,6 +125,7 @@ def test_destroy_finds_the_run_after_the_default_project_has_changed(user, cloud
 
 
 @on_gcp
+@pytest.mark.long
 def test_a_stock_out_tries_the_next_zone_that_has_the_machine(user, cloud):
     cloud.compute.zone_errors["us-central1-a"] = STOCK_OUT
     cloud.compute.not_offered.add(("us-central1-b", "nvidia-tesla-t4"))
@@ -136,6 +141,7 @@ def test_a_stock_out_tries_the_next_zone_that_has_the_machine(user, cloud):
     ("error", "reason"),
     [(STOCK_OUT, "no_capacity"), (("QUOTA_EXCEEDED", "Quota 'GPUS_ALL_REGIONS' exceeded."), "quota_exceeded")],
 )
+@pytest.mark.long
 def test_a_group_that_gets_no_vms_is_removed(user, cloud, error, reason):
     cloud.compute.zone_errors["us-central1-a"] = error
     user.spec("true", zones=["us-central1-a"])
@@ -156,6 +162,7 @@ def test_missing_or_bad_credentials_and_a_disabled_api_each_give_one_message(use
 
 
 @on_gcp
+@pytest.mark.long
 def test_a_right_refused_inside_pulumi_gives_one_message_and_leaves_nothing(user, cloud):
     cloud.events.on("provider create InstanceTemplate", lambda: cloud.iam.denied.add(right))
     right = "compute.instanceGroupManagers.create"
@@ -175,6 +182,7 @@ def test_up_asks_first_and_refuses_another_plan(user, cloud):
 
 
 @on_gcp
+@pytest.mark.long
 def test_late_grants_throttling_and_lost_replies_do_nothing_twice(user, cloud, tmp_path):
     faults = [
         cloud.events.refuse("node GET", 403, times=4),
@@ -211,6 +219,7 @@ def test_the_state_holds_no_secret_and_is_out_of_the_nodes_reach(user, cloud):
 
 
 @on_gcp
+@pytest.mark.long
 def test_a_cost_limit_ends_the_run(user, cloud):
     user.spec("sleep 1000", limits={"cost": 0.0002})  # 15 s of the smallest machine
     status = user.up(code=1)
@@ -218,6 +227,7 @@ def test_a_cost_limit_ends_the_run(user, cloud):
 
 
 @on_gcp
+@pytest.mark.long
 def test_a_node_that_is_never_replaced_ends_the_run_at_capacity_wait(user, cloud):
     user.workspace({"lost_after": "4s"})
     user.spec("echo ready; sleep 1000", nodes=2, resources={"spot": True}, limits={"capacity_wait": "12s"})

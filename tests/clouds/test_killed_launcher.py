@@ -7,6 +7,8 @@ import pytest
 from tests.support.clouds import SIMULATED, on, on_simulated
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.long
+
 CHANGE = r"(done )?(provider (create|delete)|(user|engine) (PUT|POST|DELETE) (?!.*(/claims/|listManaged)))"
 MOST_CHANGES = 160
 

@@ -5,10 +5,14 @@ import subprocess
 import sysconfig
 import venv
 
+import pytest
+
 from tests.simcloud.azure.access import TENANT, USER
 from tests.support.clouds import SIMULATED, UNBAKED, on, on_azure
 from tests.support.user import REPOSITORY
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.long
 
 TEXT = "${x} $$ {y} \\n é"
 

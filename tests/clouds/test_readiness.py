@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.support.clouds import SIMULATED, UNBAKED, on, on_gcp, on_simulated, with_images
 from tests.support.waiting import until
 
@@ -37,6 +39,7 @@ def test_doctor_names_missing_credentials(cli):
 
 
 @on_gcp
+@pytest.mark.long
 def test_launches_that_race_stay_within_the_teams_gpus(user, make_user, cloud):
     with_images(cloud, cloud_init=False)
     users = [user, make_user("bob")]
@@ -83,6 +86,7 @@ def test_live_in_a_new_account_would_create_what_the_offline_preview_shows(user,
 
 
 @on_simulated
+@pytest.mark.long
 def test_live_shows_what_differs_from_the_account_and_changes_nothing(user, cloud):
     user.spec("true")
     found = user.json("preview", "--live")

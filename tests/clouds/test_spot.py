@@ -5,7 +5,14 @@ import shutil
 import pytest
 
 from tests.simcloud.web import Refusal
-from tests.support.clouds import assert_nothing_left, on_azure, on_every_cloud, on_gcp, on_simulated, with_images
+from tests.support.clouds import (
+    assert_nothing_left,
+    on_azure,
+    on_every_cloud_but_long,
+    on_gcp,
+    on_simulated,
+    with_images,
+)
 from tests.support.training import Training, weights
 from tests.support.user import REPOSITORY
 from tests.support.waiting import until
@@ -17,7 +24,7 @@ def published(user):
     return next((kept["step"] for kept in user.json("status")["checkpoints"]), 0)
 
 
-@on_every_cloud
+@on_every_cloud_but_long
 def test_a_notice_repeats_no_step_and_no_preemption_changes_a_bit(user, cloud, tmp_path):
     user.workspace({"lost_after": "10s"})
     training = Training(user, tmp_path, steps=600, every=200, setup=f"echo >> {tmp_path}/setups")
@@ -57,6 +64,7 @@ def test_a_notice_repeats_no_step_and_no_preemption_changes_a_bit(user, cloud, t
 @pytest.mark.parametrize(
     ("example", "setting", "steps"), [("lightning", "EPOCHS=40", 1160), ("hf-trainer", "STEPS=700", 700)]
 )
+@pytest.mark.long
 def test_a_framework_resumes_from_its_own_checkpoints(user, example, setting, steps):
     shutil.copytree(REPOSITORY / "stacks" / example, user.folder, dirs_exist_ok=True)
     user.workspace({"settle": "0.3s", "publish": "0.3s", "grace": "3s"})
@@ -99,6 +107,7 @@ def test_host_maintenance_is_a_notice_once_its_time_has_come(user, cloud):
 
 
 @on_gcp
+@pytest.mark.long
 def test_training_goes_on_through_an_outage_and_lost_replies_publish_nothing_twice(user, cloud, tmp_path):
     user.workspace({"lost_after": "4s", "upload_patience": "60s"})
     script = f"""
@@ -134,6 +143,7 @@ def test_training_goes_on_through_an_outage_and_lost_replies_publish_nothing_twi
     ],
     ids=["boot", "upload", "final upload"],
 )
+@pytest.mark.long
 def test_a_node_that_is_lost_in_a_request_goes_on_from_the_newest_whole_checkpoint(
     user, cloud, tmp_path, moment, skip, expected
 ):
@@ -157,6 +167,7 @@ def test_a_node_that_is_lost_in_a_request_goes_on_from_the_newest_whole_checkpoi
 
 
 @on_gcp
+@pytest.mark.long
 def test_a_node_that_is_lost_while_it_restores_is_replaced_and_the_bucket_copies_for_resume(user, cloud):
     user.spec(
         "cat $TRAINCTL_CHECKPOINT_DIR/last || echo saved > $TRAINCTL_CHECKPOINT_DIR/last", resources={"spot": True}
@@ -169,6 +180,7 @@ def test_a_node_that_is_lost_while_it_restores_is_replaced_and_the_bucket_copies
 
 
 @on_simulated
+@pytest.mark.long
 def test_extend_checks_policy_and_moves_the_watchdog(user, cloud):
     with_images(cloud, cloud_init=False)
     user.workspace({"lease": "9h"}, policy={"max_time": "4h"})
@@ -184,6 +196,7 @@ def test_extend_checks_policy_and_moves_the_watchdog(user, cloud):
     until(lambda: not cloud.billing())
 
 
+@pytest.mark.long
 def test_shards_on_nodes_that_share_no_disk_come_together_after_a_preemption(user, tmp_path):
     shutil.copy(REPOSITORY / "tests/sdk/ranks.py", user.folder)
     user.spec("torchrun ranks.py fsdp $([ $TRAINCTL_ATTEMPT = 2 ] || echo interrupted)", nodes=2, limits={"retries": 1})
@@ -194,6 +207,7 @@ def test_shards_on_nodes_that_share_no_disk_come_together_after_a_preemption(use
     }
 
 
+@pytest.mark.long
 def test_a_survivor_saves_what_is_too_slow_for_the_notice(user, tmp_path):
     user.workspace({"grace": "2s"})
     training = Training(user, tmp_path, steps=200, every=1000)
@@ -213,6 +227,7 @@ def test_a_survivor_saves_what_is_too_slow_for_the_notice(user, tmp_path):
 
 
 @on_azure
+@pytest.mark.long
 def test_a_rehearsal_resumes_in_a_cloud_which_then_copies_within_its_bucket(user, cloud):
     user.spec("cd $TRAINCTL_CHECKPOINT_DIR; echo $TRAINCTL_CLOUD >> seen; cat seen", cloud="local")
     user.up()

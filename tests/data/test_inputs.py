@@ -169,6 +169,7 @@ def big(user):
 
 
 @on_gcp
+@pytest.mark.long
 def test_gcp_nodes_read_a_bucket_with_the_grant_that_the_preview_names(user, cloud):
     cloud.storage.buckets["team-data"] = {}
     (node,) = [one["email"] for one in cloud.of_kind("Account").values() if "-node-" in one["email"]]
@@ -181,6 +182,7 @@ def test_gcp_nodes_read_a_bucket_with_the_grant_that_the_preview_names(user, clo
 
 
 @on_azure
+@pytest.mark.long
 def test_azure_nodes_read_a_container_with_the_grant_that_the_preview_names(user, cloud):
     place = f"az://{cloud.supply_bucket('teamdata', 'sets')}"
     (node,) = [one["principalId"] for one in cloud.of_kind("UserAssignedIdentity").values() if "-node-" in one["name"]]

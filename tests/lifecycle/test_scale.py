@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tests.lifecycle.world import World, run_world
+from tests.lifecycle.world import Node, World, run_world
 from tests.support.jobs import job
 from trainctl.records.log import Checkpoint, decode_entry
 from trainctl.spec.model import MAX_NODES
@@ -29,6 +29,12 @@ class Cluster(World):
         self.writes[key, self.now] += key != "outputs/x"  # which stands for each node's own outputs
         if "/log/" in key:
             self.entries.append(decode_entry(data, key))
+
+    def _inject(self, kind):
+        """Every size gets the same notice."""
+        super()._inject(kind)
+        for node in filter(Node.has_notice, self.nodes):
+            node.hears_at, node.dies_at = self.now, self.now + 20
 
     def slow_thing(self, least, most):
         return most

@@ -79,6 +79,7 @@ def test_a_seed_always_gives_the_same():
 
 
 @pytest.mark.parametrize("safeguard", SAFEGUARDS)
+@pytest.mark.long
 def test_without_a_safeguard_some_schedule_does(safeguard, monkeypatch):
     function, right, wrong = SAFEGUARDS[safeguard]
     source, names = textwrap.dedent(inspect.getsource(function)), dict(function.__globals__)

@@ -111,6 +111,7 @@ def test_a_write_that_fails_is_raised_and_leaves_nothing(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["fsdp", "own"])
+@pytest.mark.long
 def test_ranks_agree_on_a_step_and_get_their_own_state_back(tmp_path, kind):
     def torchrun(folder, *arguments):
         command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={free_port()}"]

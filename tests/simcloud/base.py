@@ -1,6 +1,7 @@
 """What the simulated clouds share: an inventory, a clock that drives them, and a record of what went wrong."""
 
 import itertools
+import os
 import re
 import threading
 import time
@@ -54,7 +55,9 @@ class SimulatedCloud:
         self.resources.pop(resource_id, None)
 
     def next_address(self):
-        return "127.0.{}.{}".format(*divmod(256 + next(self._addresses), 256))
+        """Tests that run side by side must not share one, since nodes listen on fixed ports."""
+        worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+        return "127.{}.{}.{}".format(worker, *divmod(256 + next(self._addresses), 256))
 
     def guarded(self, function, *arguments):
         try:

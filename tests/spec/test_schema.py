@@ -6,6 +6,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.examples import what_it_lacks
 from tests.support.user import REPOSITORY
 from trainctl.spec import units
 
@@ -20,7 +21,7 @@ def test_the_published_schemas_are_current(cli, recorded):
 def test_the_schema_takes_each_example_and_its_resolved_form_but_no_misspelling(cli, path):
     schema = json.loads(cli("schema").out)
     jsonschema.validate(spec := yaml.safe_load(path.read_text()), schema)
-    jsonschema.validate(cli("validate", path, "--json").json(), schema)
+    jsonschema.validate(cli("validate", path, "--json", *what_it_lacks(path)).json(), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(spec | {"resources": {"node": 2}}, schema)
 

@@ -1,4 +1,4 @@
-"""The examples that fit the same linear model, each with its own framework."""
+"""The examples in stacks/."""
 
 import shutil
 
@@ -11,7 +11,13 @@ def copy_example(user, name):
     shutil.copytree(REPOSITORY / "stacks" / name, user.folder, dirs_exist_ok=True)
 
 
+def what_it_lacks(spec):
+    """One example reads a file that its user makes first."""
+    return ["--set=inputs.data=make_data.py"] * (spec.parent.name == "incremental")
+
+
 def assert_fitted(user, ranks):
+    """Each framework's example fits the same linear model."""
     files = user.download()
     assert sorted(files) == [f"weights-{rank}.txt" for rank in range(ranks)]
     (weights,) = set(files.values())

@@ -6,8 +6,9 @@ PATIENCE = 180
 
 def until(condition):
     """The first true value of `condition()`."""
-    give_up = time.monotonic() + PATIENCE
+    give_up = (asked := time.monotonic()) + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < give_up, "what the test waited for did not happen"
-        time.sleep(0.05)
+        time.sleep(min(max(time.monotonic() - asked, 0.05), 1))  # asking often starts a process, and slows the answer
+        asked = time.monotonic()
     return value

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import time
 
@@ -68,6 +69,16 @@ class Doorman:
                 if not os.getuid():
                     os.makedirs("/run/sshd", exist_ok=True)
                 self._server = subprocess.Popen([shutil.which("sshd") or "/usr/sbin/sshd", "-D", "-e", "-f", config])
+                self._await(self._server)
         except OSError as error:
             return Door(node.host.address, fault=str(error))
         return Door(node.host.address, getpass.getuser(), host_key)
+
+    def _await(self, server: subprocess.Popen[bytes]) -> None:
+        """A proxy such as IAP tries only once."""
+        give_up = time.monotonic() + self._node.job.timings.lost_after
+        while server.poll() is None and time.monotonic() < give_up:
+            with contextlib.suppress(OSError), socket.create_connection((self._node.host.address, SSH_PORT), 5):
+                return
+            time.sleep(0.05)
+        raise OSError(f"sshd does not listen on port {SSH_PORT}")
