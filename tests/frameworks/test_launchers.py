@@ -1,4 +1,5 @@
 import json
+import re
 
 from tests.support.clouds import assert_nothing_left
 from tests.support.examples import assert_fitted, copy_example
@@ -16,7 +17,7 @@ def test_open_mpi_trains_on_two_nodes_through_a_preemption(user, cloud, tmp_path
     user.run("preempt", "--node", 1)
     status = user.json("wait")
     assert [attempt["ended_by"] for attempt in status["history"]] == ["notice", None]
-    beginnings = sorted(line for line in user.logs("--node", 1) if line.startswith("rank"))
+    beginnings = sorted(re.findall(r"rank \d of \d begins at step \d+", "\n".join(user.logs("--node", 1))))
     assert beginnings == [f"rank {n} of 4 begins at step {at}" for n in (2, 3) for at in (0, 100)]
     assert_fitted(user, 4)
     until(lambda: not cloud.billing())
