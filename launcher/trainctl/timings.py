@@ -8,7 +8,7 @@ class Timings:
     """The defaults suit a cloud's bucket, which takes one write a second to each object."""
 
     poll: float = 1
-    """Between reads of the decision log."""
+    """Between reads of the decision log. A node that is simply training reads it half as often."""
     heartbeat: float = 5
     lost_after: float = 30
     """A heartbeat unchanged for this long belongs to a lost node."""

@@ -52,7 +52,10 @@ def trained(size, fault):
 
 
 def rate(cluster):
-    return cluster.requests / cluster.job.nodes / cluster.now
+    """With what the simulated job does not send: every node's log and use of its machine, and rank 0's metrics."""
+    timings, nodes = cluster.job.timings, cluster.job.nodes
+    shipped = nodes * (1 / timings.ship_logs + 1 / timings.sync_outputs) + 0.5 / timings.ship_logs + 1 / timings.sample
+    return (cluster.requests + shipped * cluster.total) / nodes / cluster.now
 
 
 @pytest.mark.parametrize("fault", ["notice", "vanish"])

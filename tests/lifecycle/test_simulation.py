@@ -23,7 +23,7 @@ SAFEGUARDS = {
     "2: a node that was given up kills its ranks": (decide._signal, "return Signal(0)", "return None"),
     "3: the lease is renewed": (Agent.tick, "self._renew_lease()", "pass"),
     "3: silence is loss": (decide.lost_ranks, "member.node in peers.silent or", ""),
-    "3: a newer node of the VM is loss": (decide.lost_ranks, "or newest.get(member.vm, 0) > member.born", ""),
+    "3: a newer node of the VM is loss": (decide.lost_ranks, "or newest.get(member.vm, member.born) > member.born", ""),
     "3: the observer's errors restart the count": (Liveness.was_blind, "seen.since = now", "pass"),
     "4: a start needs every node": (decide._start, "len(ready) < nodes", "not ready"),
     "4: and each ready": (

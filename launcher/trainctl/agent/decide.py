@@ -369,5 +369,5 @@ def lost_ranks(attempt: Attempt, peers: Peers | None) -> list[int]:
     return [
         rank
         for rank, member in enumerate(attempt.start.members)
-        if member.node in peers.silent or newest.get(member.vm, 0) > member.born
+        if member.node in peers.silent or newest.get(member.vm, member.born) > member.born
     ]

@@ -128,7 +128,7 @@ class Agent:
     def tick(self) -> Action | None:
         self._note_gap()
         try:
-            if self._clock.monotonic() - self._replayed >= self._job.timings.poll / 2:  # not after each own action
+            if self._clock.monotonic() - self._replayed >= self._between_replays():
                 self._run.replay()
                 self._replayed = self._clock.monotonic()
             if not self._run.history.outcome:
@@ -157,6 +157,12 @@ class Agent:
             if not self._concluded:  # one node is enough, and it is most likely at it
                 self._clock.sleep(self._job.timings.poll * (2 if self._watcher.peers else 10))
             wind_up(self._job, self._run, self._host, self._clock)
+
+    def _between_replays(self) -> float:
+        """A tick that follows an action of its own reads nothing. While it simply trains, every second tick does."""
+        task, attempt = self._work.task, self._run.history.open_attempt
+        is_training = task and not (task.exited or task.signalled or self._noticed) and attempt and not attempt.proposal
+        return self._job.timings.poll * (1.5 if is_training else 0.5)
 
     def _world(self) -> World:
         work, watcher, task = self._work, self._watcher, self._work.task

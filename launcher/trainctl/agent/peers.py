@@ -25,9 +25,10 @@ class PeerWatcher:
         self._run = run
         self._liveness = Liveness(node, job.timings.lost_after)
         self._beats: dict[str, tuple[str, Heartbeat]] = {}
-        self._listed = -math.inf
+        self._listed = self._asked = -math.inf
         self._began = self._complete = self._clock()
         self._marks: dict[int, dict[int, Mark]] = {}
+        self._marks_read = (0, -math.inf)
         self.peers: Peers | None = None
         """None unless this node leads."""
 
@@ -62,13 +63,18 @@ class PeerWatcher:
             self.offered = self._checkpoints.offered(attempt.number, attempt.proposal.round)
         # Marks are read by few, or the requests would grow with the square of the nodes.
         concludes = marked == attempt.number and (self.peers or (attempt.rank_of(self._node) or 0) < DEPUTIES)
-        if concludes or merging or (self.peers and (ending or lost_ranks(attempt, self.peers))):
+        is_urgent = self.peers and (concludes or ending or lost_ranks(attempt, self.peers))
+        is_due = marked != self._marks_read[0] or self._clock() - self._marks_read[1] >= self._job.timings.heartbeat
+        if is_urgent or (is_due and (concludes or merging)):
             self._marks = {attempt.number: self._run.marks(attempt.number, self.marks)}
+            self._marks_read = (marked, self._clock())
 
     def _interval(self, forming: bool) -> float:
         if not self._liveness.leading or (self._job.nodes == 1 and not forming and self._is_member()):
             return self._job.timings.lost_after / 3
-        return self._job.timings.poll if forming else self._job.timings.heartbeat
+        if not forming:
+            return self._job.timings.heartbeat
+        return self._job.timings.poll * (1 if min(self._liveness.live) == self._node else 2)
 
     def _is_member(self) -> bool:
         attempt = self._run.history.open_attempt
@@ -92,5 +98,8 @@ class PeerWatcher:
         short = forming and len(present(beats)) < self._job.nodes
         if not short:
             self._complete = now
-        boot_failure = self._run.boot_failure() if short else None
+        boot_failure = None
+        if short and now - self._asked >= self._job.timings.heartbeat:
+            boot_failure = self._run.boot_failure()
+            self._asked = self._asked if boot_failure else now
         self.peers = Peers(beats, self._liveness.lost, now - self._complete, boot_failure)
