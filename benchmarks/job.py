@@ -36,14 +36,14 @@ if mode == "step-cost":
 elif mode == "throughput":
     network, batch = nn.Sequential(*(nn.Linear(512, 512) for _ in range(8))), torch.randn(256, 512)
     optimizer, began = torch.optim.SGD(network.parameters(), lr=1e-4), 0.0
-    for step in range(-20, 500):
+    for step in range(-20, 700):
         began = began if step else time.perf_counter()
         optimizer.zero_grad()
         torch.autograd.backward(loss := network(batch).square().mean())
         optimizer.step()
         trainctl.log({"loss": loss}, step=step)
         print(f"step {step}: loss {loss.item():.4f}", flush=True)
-    note("step", (time.perf_counter() - began) / 500)
+    note("step", (time.perf_counter() - began) / 700)
 elif mode == "stall":
     checkpoint = trainctl.Checkpointer(1, model=(model := model_of(2**30)))
     for _ in range(checkpoint.restore(), 5):

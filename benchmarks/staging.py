@@ -17,15 +17,15 @@ from trainctl.store.bucket import in_parallel
 REST = 10
 
 
-def staged(folder: Path, fill: Callable[[S3], object]) -> tuple[float, float]:
-    """The better of two turns each."""
+def staged(folder: Path, fill: Callable[[S3], object], turns: int) -> tuple[float, float]:
+    """The best of each side's turns."""
     (folder / "s3").mkdir()
     with contextlib.closing(S3(folder / "s3")) as s3:
         fill(s3)
         (project := Project(folder)).spec(run="echo ready; sleep 1000", inputs={"data": s3.location("set")})
         project.env |= KEY
         ours, theirs = [], []
-        for _ in range(2):
+        for _ in range(turns):
             time.sleep(REST)
             command = [PROGRAMS / "rclone", "copy", f"{s3.rclone_remote}/set", folder / "copy"]
             theirs.append(timed(lambda: subprocess.run(command, check=True, capture_output=True, env={})))  # noqa: B023
@@ -42,12 +42,16 @@ def staged(folder: Path, fill: Callable[[S3], object]) -> tuple[float, float]:
 
 def one_large(folder: Path) -> tuple[float, float]:
     part = os.urandom(2**24)
-    return staged(folder, lambda s3: s3.store.put("set/large", iter([part] * (2 * GIB // len(part))), chunk_size=2**24))
+    return staged(
+        folder, lambda s3: s3.store.put("set/large", iter([part] * (2 * GIB // len(part))), chunk_size=2**24), turns=5
+    )
 
 
 def many_small(folder: Path) -> tuple[float, float]:
     return staged(
-        folder, lambda s3: in_parallel(lambda n: s3.store.put(f"set/{n % 100}/{n}", os.urandom(4096)), range(20_000))
+        folder,
+        lambda s3: in_parallel(lambda n: s3.store.put(f"set/{n % 100}/{n}", os.urandom(4096)), range(20_000)),
+        turns=2,
     )
 
 

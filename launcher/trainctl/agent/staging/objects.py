@@ -9,9 +9,9 @@ from trainctl.errors import StorageError
 from trainctl.store.bucket import Bucket, Item, in_parallel
 from trainctl.store.patience import patiently
 
-PART = 32 * 2**20
-FOR_LARGE, FOR_SMALL = 8, 32
-"""How many requests are in flight."""
+PART = 64 * 2**20
+FOR_ONE, FOR_LARGE, FOR_SMALL = 4, 16, 32
+"""How many requests are in flight. More writers of one file would only wait for its lock."""
 
 
 def fetch(bucket: Bucket, files: Mapping[Path, Item], advance: Callable[[int], None], patience: float) -> None:
@@ -35,7 +35,8 @@ def fetch(bucket: Bucket, files: Mapping[Path, Item], advance: Callable[[int], N
             raise
 
     is_large = sum(item.size for item in files.values()) > len(files) * 2**20
-    in_parallel(work, range(workers := FOR_LARGE if is_large else FOR_SMALL), workers)
+    workers = min(FOR_ONE * len(files), FOR_LARGE) if is_large else FOR_SMALL
+    in_parallel(work, range(workers), workers)
 
 
 class _Part:
