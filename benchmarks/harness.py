@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import subprocess
@@ -12,6 +13,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
+
+from trainctl.timings import Timings
 
 T = TypeVar("T")
 HERE, TOOLS = Path(__file__).parent, Path(sys.executable).parent
@@ -80,3 +83,9 @@ class Project:
                 if mine and "trainctl.agent.main" in " ".join(process.cmdline()):
                     return process
         return None
+
+
+def with_a_clouds_timings(folder: Path) -> Project:
+    timings = "".join(f"  {name}: {seconds:g}s\n" for name, seconds in dataclasses.asdict(Timings()).items())
+    ((project := Project(folder)).code / "trainctl.workspace.yaml").write_text(f"timings:\n{timings}")
+    return project

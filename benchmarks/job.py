@@ -35,15 +35,21 @@ if mode == "step-cost":
     note("in-step", sum(spent) / len(spent))
 elif mode == "throughput":
     network, batch = nn.Sequential(*(nn.Linear(512, 512) for _ in range(8))), torch.randn(256, 512)
-    optimizer, began = torch.optim.SGD(network.parameters(), lr=1e-4), 0.0
-    for step in range(-20, 700):
-        began = began if step else time.perf_counter()
+    optimizer, spent = torch.optim.SGD(network.parameters(), lr=1e-4), []
+    for step in range(-20, 500):
+        if step == 0:
+            note("warm", 1)
+            while not (folder.parent / "go").exists():
+                time.sleep(0.01)
+        began = time.perf_counter()
         optimizer.zero_grad()
         torch.autograd.backward(loss := network(batch).square().mean())
         optimizer.step()
         trainctl.log({"loss": loss}, step=step)
         print(f"step {step}: loss {loss.item():.4f}", flush=True)
-    note("step", (time.perf_counter() - began) / 700)
+        spent.append(time.perf_counter() - began)
+    unbroken = [seconds for seconds in spent[20:] if seconds < 0.45]  # the others span a turn of the other side
+    note("step", sum(unbroken) / len(unbroken))
 elif mode == "stall":
     checkpoint = trainctl.Checkpointer(1, model=(model := model_of(2**30)))
     for _ in range(checkpoint.restore(), 5):

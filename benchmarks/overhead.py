@@ -1,10 +1,10 @@
 """What trainctl adds: to a command's start, to a run, and to training."""
 
-import dataclasses
 import functools
 import os
 import random
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
@@ -12,12 +12,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from checkpoints import bare
-from harness import HERE, Benchmark, Project, noted, timed, until
+from harness import HERE, Benchmark, Project, noted, timed, until, with_a_clouds_timings
 
+from trainctl import processes
 from trainctl.ops import workdir
 from trainctl.store import bundle
-from trainctl.timings import Timings
 
 REPOSITORY = HERE.parent
 SKY = REPOSITORY / ".tools/skypilot/bin/sky"
@@ -70,24 +69,29 @@ def whole_run(folder: Path) -> tuple[float, float]:
     return timed(lambda: project.trainctl("up")), timed(by_hand)
 
 
-def with_a_clouds_timings(folder: Path) -> Project:
-    timings = "".join(f"  {name}: {seconds:g}s\n" for name, seconds in dataclasses.asdict(Timings()).items())
-    ((project := Project(folder)).code / "trainctl.workspace.yaml").write_text(f"timings:\n{timings}")
-    return project
-
-
 def throughput(folder: Path) -> tuple[float, float]:
+    """The machine's speed drifts by far more than 1%, so the two sides take short turns, each frozen in the other's."""
     shutil.copy(HERE / "job.py", (project := with_a_clouds_timings(folder)).code)
-    project.spec(run=f"torchrun job.py {folder} throughput")
+    (ours := folder / "ours").mkdir()
+    (theirs := folder / "theirs").mkdir()
+    project.spec(run=f"torchrun job.py {ours} throughput")
     project.trainctl("up", "--detach")
-    until(lambda: project.entries("start"))
-    time.sleep(6)
-    print(f"{'':13} the agent's share of a core: {until(project.agent).cpu_percent(interval=8):.1f}%")
-    until(lambda: noted(folder, "step"), every=1)
+    command = ["torchrun", "--master-port=29417", "job.py", str(theirs), "throughput"]
+    with subprocess.Popen(
+        command, cwd=project.code, env=project.env | {"BARE": str(folder)}, stdout=subprocess.DEVNULL
+    ):
+        until(lambda: noted(ours, "warm") and noted(theirs, "warm"))
+        group = str(next(project.home.glob("local/*/")))
+        sides = [processes.marked("TRAINCTL_GROUP", group), processes.marked("BARE", str(folder))]
+        while not (noted(ours, "step") and noted(theirs, "step")):
+            processes.send(sides[0], signal.SIGSTOP)
+            processes.send(sides[1], signal.SIGCONT)
+            (folder / "go").touch()
+            time.sleep(0.5)
+            sides.reverse()
+        processes.send(sides[0] | sides[1], signal.SIGCONT)
     project.trainctl("wait")
-    bare(folder, "throughput")
-    ours, theirs = noted(folder, "step")
-    return ours, theirs
+    return noted(ours, "step")[0], noted(theirs, "step")[0]
 
 
 @functools.cache

@@ -1,7 +1,6 @@
 """Runs the benchmarks, each beside its baseline. docs/performance.md has the method."""
 
 import argparse
-import statistics
 import tempfile
 from pathlib import Path
 
@@ -20,7 +19,10 @@ def run(name: str) -> None:
     for _ in range(benchmark.repeats):
         with tempfile.TemporaryDirectory(prefix="trainctl-bench-") as folder:
             pairs.append(benchmark.measure(Path(folder).resolve()))
-    ours, baseline = (statistics.median(column) for column in zip(*pairs, strict=True))
+    pairs.sort(key=lambda pair: pair[0] / pair[1])
+    if len(pairs) > 1:
+        print(f"{'':13} each repeat's ratio:", *(f"{ours / theirs:.3f}" for ours, theirs in pairs))
+    ours, baseline = pairs[len(pairs) // 2]
     verdict = "met" if ours <= benchmark.most * baseline + benchmark.allowance else "MISSED"
     goal = f"at most {benchmark.most:g} times" + f" and {benchmark.allowance:g} more" * bool(benchmark.allowance)
     print(

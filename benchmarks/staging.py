@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import GIB, Benchmark, Project, timed, until
+from harness import GIB, Benchmark, timed, until, with_a_clouds_timings
 
 from tests.support.s3 import KEY, PROGRAMS, S3
 from trainctl.folders import remove
@@ -22,7 +22,9 @@ def staged(folder: Path, fill: Callable[[S3], object], turns: int) -> tuple[floa
     (folder / "s3").mkdir()
     with contextlib.closing(S3(folder / "s3")) as s3:
         fill(s3)
-        (project := Project(folder)).spec(run="echo ready; sleep 1000", inputs={"data": s3.location("set")})
+        (project := with_a_clouds_timings(folder)).spec(
+            run="echo ready; sleep 1000", inputs={"data": s3.location("set")}
+        )
         project.env |= KEY
         ours, theirs = [], []
         for _ in range(turns):

@@ -233,7 +233,7 @@ class Bucket:
         if (start, end) != (0, item.size):
             options["range"] = (start, end)
         with self._failing("read", item.key):
-            for data in obstore.get(self._files, item.key, options=options).stream(min_chunk_size=2**18):
+            for data in obstore.get(self._files, item.key, options=options).stream(min_chunk_size=2**16):
                 yield memoryview(data)
 
     @contextlib.contextmanager
