@@ -19,7 +19,7 @@ def json_schema(model: type[Section]) -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
-def _below(kind: type) -> list[type]:
+def _below(kind: type[Section]) -> list[type[Section]]:
     return [found for child in kind.__subclasses__() for found in (child, *_below(child))]
 
 
