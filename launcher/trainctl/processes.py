@@ -74,10 +74,20 @@ def send(processes: Iterable[psutil.Process], signal: int) -> list[psutil.Proces
 
 
 def kill_all(find: Callable[[], Iterable[psutil.Process]]) -> None:
-    """Kills what `find` returns, again and again: a dying process may have just started another."""
+    """Kills what `find` returns, again and again: a dying process may have just started another.
+
+    The oldest go first, so that a shell does not act on its child's death.
+    """
     give_up = time.monotonic() + KILL_PATIENCE
-    while send(filter(is_alive, find()), 9) and time.monotonic() < give_up:
+    while send(sorted(filter(is_alive, find()), key=_age), 9) and time.monotonic() < give_up:
         time.sleep(0.01)
+
+
+def _age(process: psutil.Process) -> tuple[float, int]:
+    try:
+        return process.create_time(), process.pid
+    except psutil.Error:
+        return 0, process.pid
 
 
 def kill_marked(name: str, value: str) -> None:

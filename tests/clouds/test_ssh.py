@@ -6,6 +6,8 @@ import signal
 import sys
 import urllib.request
 
+import psutil
+
 from tests.support.clouds import assert_nothing_left, on_every_cloud
 from tests.support.training import free_port
 from tests.support.waiting import until
@@ -66,3 +68,4 @@ def test_a_command_a_shell_and_a_port_reach_the_chosen_node(user, cloud, tmp_pat
     user.run("destroy", "--yes")
     assert "has ended" in user.run(*ssh, code=2).err
     assert_nothing_left(cloud)
+    until(lambda: not any(str(tmp_path) in " ".join(p.info["cmdline"] or ()) for p in psutil.process_iter(["cmdline"])))

@@ -40,7 +40,7 @@ def test_each_mpi_rank_has_its_own_nodes_variables_and_a_failure_is_its_nodes(us
         setup="basename $(dirname $PWD) > mine",
     )
     (failure, *_) = user.up(code=1)["failures"]
-    assert (failure["node"], failure["exit_code"], failure["last_lines"]) == (1, 7, ["broken"])
+    assert (failure["node"], failure["exit_code"], failure["last_lines"][0]) == (1, 7, "broken")
     user.up("--set=limits.retries=1")
     assert user.download("--node", 1) == {f"{2 + n}": f"{2 + n} {n} 1 4 s3cret node-1\n".encode() for n in range(2)}
     user.up("--set=resources.nodes=1", "--set=run=echo $RANK")

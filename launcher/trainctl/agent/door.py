@@ -1,5 +1,6 @@
 """Letting someone in: a script that gives a shell like the job's, and an SSH server that is started for a visit."""
 
+import atexit
 import contextlib
 import getpass
 import os
@@ -69,6 +70,7 @@ class Doorman:
                 if not os.getuid():
                     os.makedirs("/run/sshd", exist_ok=True)
                 self._server = subprocess.Popen([shutil.which("sshd") or "/usr/sbin/sshd", "-D", "-e", "-f", config])
+                atexit.register(self._server.kill)
                 self._await(self._server)
         except OSError as error:
             return Door(node.host.address, fault=str(error))
