@@ -34,6 +34,7 @@ class S3:
             f"-dir={folder}",
             f"-s3.config={folder}/s3.json",
             "-volume.max=100",
+            "-s3.port.iceberg=0",  # its fixed port would keep a second server from starting
         ]
         with (folder / "log").open("wb") as log:
             command = [PROGRAMS / "weed", "server", *options, *(f"-{name}={port}" for name, port in ports.items())]
