@@ -1,9 +1,11 @@
 """Two ranks whose state differs: sharded by FSDP, or each with a model of its own that is too large to gather."""
 
+import atexit
 import json
 import os
 import signal
 import sys
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -12,6 +14,11 @@ from torch.distributed.fsdp import fully_shard
 
 import trainctl
 from trainctl.sdk import saver
+
+
+def gloo_threads():
+    return {task for task in Path("/proc/self/task").iterdir() if "gloo_runloop" in (task / "comm").read_text()}
+
 
 dist.init_process_group("gloo")
 rank, sharded = dist.get_rank(), sys.argv[1] == "fsdp"
@@ -22,6 +29,9 @@ if sharded:
     fully_shard(model, mesh=dist.device_mesh.init_device_mesh("cpu", (2,)))
 torch.manual_seed(rank)
 optimizer = torch.optim.AdamW(model.parameters())
+the_scripts_own = gloo_threads()
+assert the_scripts_own
+atexit.register(lambda: sys.stdout.write(f"{len(gloo_threads() - the_scripts_own)} threads left\n"))
 checkpoint = trainctl.Checkpointer(every=4, model=model, optimizer=optimizer)
 for step in range(first := checkpoint.restore(), 12):
     optimizer.zero_grad()

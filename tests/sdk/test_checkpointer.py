@@ -18,6 +18,7 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 
 import trainctl
 from tests.support.training import free_port
+from tests.support.waiting import PATIENCE
 
 
 @pytest.fixture(autouse=True)
@@ -129,6 +130,26 @@ def test_ranks_agree_on_a_step_and_get_their_own_state_back(tmp_path, kind):
     assert [first for _, first, _ in resumed] == [last, last], result.stderr
     assert [state for _, _, state in resumed] == [state for _, _, state in expected]
     assert resumed[0][2] != resumed[1][2]
+    assert result.stdout == "0 threads left\n" * 2, "one that runs while Python shuts down can abort the process"
+
+
+def test_a_rank_that_fails_can_exit_while_another_hangs():
+    script = """
+import datetime, sys, time, torch.distributed as dist, trainctl, trainctl.sdk.ranks
+trainctl.sdk.ranks.LAST_WAIT = datetime.timedelta(seconds=0.1)
+dist.init_process_group("gloo", "file://" + sys.argv[1], rank=(rank := int(sys.argv[2])), world_size=2)
+(checkpoint := trainctl.Checkpointer(None)).restore()
+time.sleep(1000 * rank)
+checkpoint.step()
+sys.exit(3)
+"""
+    command, env = [sys.executable, "-c", script, Path("store").absolute()], os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    failing, hanging = (subprocess.Popen([*command, rank], env=env) for rank in "01")
+    try:
+        assert (failing.wait(PATIENCE), hanging.poll()) == (3, None)
+    finally:
+        for process in (failing, hanging):
+            process.kill(), process.wait()
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
+import datetime
 import time
 from typing import Any, TypeVar
 
@@ -12,6 +15,7 @@ T = TypeVar("T")
 
 SLOW_STEP = 0.25
 """Seconds. With longer steps, waiting for the others costs less than stopping one step later."""
+LAST_WAIT = datetime.timedelta(seconds=5)
 
 
 class Ranks:
@@ -56,6 +60,22 @@ class Ranks:
         found: list[Any] | None = [None] * self.size if self.rank == to else None
         dist.gather_object(value, found, to, self._group)
         return found or []
+
+    def close(self) -> None:
+        """Ends the group's threads. One that lets go of a tensor while Python shuts down aborts the process.
+
+        They end with the last reference to the group, which `destroy_process_group` alone does not drop.
+        """
+        if self._pending:
+            with contextlib.suppress(RuntimeError):
+                self._pending.wait(LAST_WAIT)
+            if not self._pending.is_completed():  # another rank hangs, and freeing the group would wait for it
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._group))
+                return
+        if self._group is not None:
+            with contextlib.suppress(ValueError):  # the script has destroyed every group
+                dist.destroy_process_group(self._group)
+        self._group = self._pending = None
 
     @property
     def group(self) -> Any:

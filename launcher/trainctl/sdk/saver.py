@@ -83,6 +83,8 @@ class Saver:
             self.wait()
         except RuntimeError as error:
             print(f"trainctl: {error}. To be sure of the last one, end with checkpoint.save().", file=sys.stderr)
+        self.ranks.close()
+        self._in_background.close()
 
     def _start(self, write: Callable[[], None]) -> None:
         def run() -> None:
