@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # torch would import it later, and it would then keep the process group alive
 from digits import accuracy, load_data, make_network
 from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
@@ -50,8 +51,8 @@ def main() -> None:
         (output / "metrics.json").write_text(json.dumps({"accuracy": score, "world_size": world_size}))
         print(f"held-out accuracy: {score:.4f}")
     dist.barrier()
-    dist.destroy_process_group()
 
 
 if __name__ == "__main__":
     main()
+    dist.destroy_process_group()  # once the model is gone, so that Gloo's threads end here and cannot abort the exit

@@ -1,6 +1,7 @@
 """The digits example, from launch to a model that is loaded again."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -35,6 +36,22 @@ def test_it_trains_on_two_local_nodes_and_then_further_on_new_data(user):
     assert 0.2 < first < 0.8
     assert last > 0.9
     assert user.json("model", "register", "incremental", "model.pt", "--name", "digits")["version"] == 2
+
+
+def test_gloos_threads_end_in_destroy_process_group_and_so_cannot_abort_or_hang_the_exit(tmp_path):
+    script = """
+import pathlib, runpy, torch.distributed as dist
+def threads():
+    return sum("gloo_runloop" in name.read_text() for name in pathlib.Path("/proc/self/task").glob("*/comm"))
+destroy = dist.destroy_process_group
+dist.destroy_process_group = lambda: print(threads() > 0, destroy() or threads())
+runpy.run_module("train", run_name="__main__")
+"""
+    alone = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
+    env = os.environ | alone | {"PYTHONPATH": str(REPOSITORY / "stacks/digits"), "CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, "-B", "-c", script, "--epochs=1"]
+    done = subprocess.run(command, cwd=tmp_path, env=env | {"GLOO_SOCKET_IFNAME": "lo"}, capture_output=True, text=True)
+    assert done.stdout.endswith("True 0\n"), done.stderr
 
 
 @on(*SIMULATED, with_workspace=False, long=["azure"])
