@@ -4,6 +4,7 @@ A very small GPT-2 learns the bytes of this file, so nothing is downloaded.
 """
 
 import argparse
+import gc
 from pathlib import Path
 
 import torch
@@ -43,3 +44,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    if torch.distributed.is_initialized():
+        gc.collect()  # with the model gone, Gloo's threads end with their group, and cannot abort the exit
+        torch.distributed.destroy_process_group()

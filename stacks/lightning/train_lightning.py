@@ -1,6 +1,7 @@
 """An ordinary Lightning script, with Lightning's own checkpoints and resume option."""
 
 import argparse
+import gc
 
 import lightning
 import torch
@@ -50,3 +51,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    if torch.distributed.is_initialized():
+        gc.collect()  # with the model gone, Gloo's threads end with their group, and cannot abort the exit
+        torch.distributed.destroy_process_group()
