@@ -4,27 +4,18 @@ import contextlib
 import os
 import shutil
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import ENV, GIB, HERE, Benchmark, Project, noted, until
+from harness import GIB, HERE, Benchmark, Project, noted, torchruns, until
 
 REST = 15
 """Seconds before each timed write. A VM may write five times faster into memory that was freed a moment ago."""
 
 
 def bare(folder: Path, *arguments: str, nodes: int = 1) -> None:
-    """One torchrun for each node, as trainctl starts them."""
-    cluster = [f"--nnodes={nodes}", "--master-addr=127.0.0.1", "--master-port=29417"]
-    commands = (
-        ["torchrun", *cluster, f"--node-rank={n}", str(HERE / "job.py"), str(folder), *arguments] for n in range(nodes)
-    )
-    started = [subprocess.Popen(command, cwd=folder, env=ENV, stdout=subprocess.DEVNULL) for command in commands]
-    if any(process.wait() for process in started):
-        sys.exit("The job failed.")
+    torchruns(folder, nodes, str(HERE / "job.py"), str(folder), *arguments)
 
 
 @contextlib.contextmanager

@@ -54,6 +54,15 @@ def noted(folder: Path, name: str) -> list[float]:
     return [float(line) for line in (folder / name).read_text().split()] if (folder / name).exists() else []
 
 
+def torchruns(folder: Path, nodes: int, *script: str) -> None:
+    """One for each node, as trainctl starts them."""
+    cluster = [f"--nnodes={nodes}", "--master-addr=127.0.0.1", "--master-port=29417"]
+    commands = (["torchrun", *cluster, f"--node-rank={n}", *script] for n in range(nodes))
+    started = [subprocess.Popen(command, cwd=folder, env=ENV, stdout=subprocess.DEVNULL) for command in commands]
+    if any(process.wait() for process in started):
+        sys.exit("The job failed.")
+
+
 class Project:
     """A folder of code, and a home of its own."""
 

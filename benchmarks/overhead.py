@@ -12,9 +12,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import HERE, Benchmark, Project, noted, timed, until, with_a_clouds_timings
+from harness import HERE, Benchmark, Project, noted, timed, torchruns, until, with_a_clouds_timings
 
 from trainctl import processes
+from trainctl.clouds.local.group import MARKER
 from trainctl.ops import workdir
 from trainctl.store import bundle
 
@@ -57,16 +58,7 @@ def preview(folder: Path, cloud: str) -> tuple[float, float]:
 
 def whole_run(folder: Path) -> tuple[float, float]:
     shutil.copytree(REPOSITORY / "stacks/digits", (project := Project(folder)).code, dirs_exist_ok=True)
-    cluster = ["--nnodes=2", "--master-addr=127.0.0.1", "--master-port=29417"]
-
-    def by_hand() -> None:
-        commands = (["torchrun", *cluster, f"--node-rank={n}", "train.py", "--epochs=30"] for n in range(2))
-        started = [
-            subprocess.Popen(one, cwd=project.code, env=project.env, stdout=subprocess.DEVNULL) for one in commands
-        ]
-        assert not any(process.wait() for process in started)
-
-    return timed(lambda: project.trainctl("up")), timed(by_hand)
+    return timed(lambda: project.trainctl("up")), timed(lambda: torchruns(project.code, 2, "train.py", "--epochs=30"))
 
 
 def throughput(folder: Path) -> tuple[float, float]:
@@ -82,7 +74,7 @@ def throughput(folder: Path) -> tuple[float, float]:
     ):
         until(lambda: noted(ours, "warm") and noted(theirs, "warm"))
         group = str(next(project.home.glob("local/*/")))
-        sides = [processes.marked("TRAINCTL_GROUP", group), processes.marked("BARE", str(folder))]
+        sides = [processes.marked(MARKER, group), processes.marked("BARE", str(folder))]
         while not (noted(ours, "step") and noted(theirs, "step")):
             processes.send(sides[0], signal.SIGSTOP)
             processes.send(sides[1], signal.SIGCONT)
