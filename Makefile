@@ -33,7 +33,7 @@ test-kills: tools
 
 # Boots real Linux VMs under QEMU's emulation. Needs root, on Debian or Ubuntu.
 test-boot: tools
-	scripts/build-boot-disk .tools/boot .tools/wheels
+	scripts/build-boot-disk .tools/boot .tools/wheels .tools/fuse/bin/gcsfuse
 	$(PYTEST) tests/boot -m boot $(ARGS)
 
 # Horovod, TensorFlow, MXNet, JupyterLab and distilgpt2 take about 5 GB.

@@ -98,3 +98,19 @@ def with_a_clouds_timings(folder: Path) -> Project:
     timings = "".join(f"  {name}: {seconds:g}s\n" for name, seconds in dataclasses.asdict(Timings()).items())
     ((project := Project(folder)).code / "trainctl.workspace.yaml").write_text(f"timings:\n{timings}")
     return project
+
+
+def on_simulated_cloud(folder: Path, test: str) -> None:
+    """The simulated cloud is the tests', so pytest sets it up. The test writes its figures into the folder."""
+    pytest = [
+        f"{HERE.parent}/scripts/loopback-only",
+        "pytest",
+        "-q",
+        "-p",
+        "tests.conftest",
+        f"--rootdir={HERE.parent}",
+    ]
+    env = Project(folder).env | {"PYTEST_FIGURES": str(folder)}
+    done = subprocess.run([*pytest, f"{HERE}/{test}"], cwd=HERE.parent, env=env, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stdout[-5000:])

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import HERE, Benchmark, Project, noted, timed, torchruns, until, with_a_clouds_timings
+from harness import HERE, Benchmark, Project, noted, on_simulated_cloud, timed, torchruns, until, with_a_clouds_timings
 
 from trainctl.clouds.local.group import MARKER
 from trainctl.packaging import workdir
@@ -118,15 +118,7 @@ def packing(folder: Path) -> tuple[float, float]:
 
 
 def to_deletion(folder: Path) -> tuple[float, float]:
-    """The simulated cloud is the tests', so pytest sets it up."""
-    command = [OFFLINE, "pytest", "-q", "-p", "tests.conftest", "--rootdir", str(REPOSITORY), str(HERE / "deletion.py")]
-    subprocess.run(
-        command,
-        cwd=REPOSITORY,
-        env=Project(folder).env | {"PYTEST_FIGURES": str(folder)},
-        check=True,
-        capture_output=True,
-    )
+    on_simulated_cloud(folder, "deletion.py")
     return max(noted(folder, "seconds")), 3
 
 

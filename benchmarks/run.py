@@ -6,12 +6,13 @@ from pathlib import Path
 
 import checkpoints
 import frameworks
+import long_runs
 import overhead
 import staging
 import sweeps
 import tracking
 
-MODULES = (overhead, checkpoints, frameworks, sweeps, tracking, staging)
+MODULES = (overhead, checkpoints, frameworks, sweeps, tracking, staging, long_runs)
 GROUPS = {module.__name__: module.BENCHMARKS for module in MODULES}
 BENCHMARKS = {name: benchmark for group in GROUPS.values() for name, benchmark in group.items()}
 

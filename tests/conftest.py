@@ -110,7 +110,8 @@ def _only_loopback(guard):
 def software(startup_env, environment, tmp_path_factory):
     assert WHEELS.is_dir(), "The wheels are missing. Run 'make tools'."
     assert shutil.which("pulumi"), "Pulumi's engine is missing. Run 'make tools'."
-    return images.install(tmp_path_factory.mktemp("image"), WHEELS, STARTUP, startup_env)
+    env = startup_env | {"SIMCLOUD_GCSFUSE": str(TOOLS / "fuse/bin/gcsfuse")}
+    return images.install(tmp_path_factory.mktemp("image"), WHEELS, STARTUP, env)
 
 
 @pytest.fixture(scope="session")

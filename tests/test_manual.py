@@ -39,7 +39,7 @@ def test_each_spec_in_the_manual_is_valid_on_both_clouds(cli, tmp_path, text):
         (project / "trainctl.workspace.yaml").write_text(text)
         text = ""
     (project / "spec.yaml").write_text(text + "run: train\n" * ("run" not in fields))
-    for cloud in ("gcp", "azure"):
+    for cloud in [fields["cloud"]] if "cloud" in fields else ["gcp", "azure"]:
         cli("validate", "--cloud", cloud)
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import json
 from dataclasses import dataclass
 
-from trainctl_images.recipe import PYTHON_TOOLS, SCRIPT, Recipe
+from trainctl_images.recipe import PYTHON_TOOLS, SCRIPT, TCPXO_MANAGER, Recipe
 from trainctl_images.templating import packaged, render
 
 
@@ -43,22 +43,50 @@ class BuilderConfig:
     identity: str | None = None
 
 
-def render_cloud_init(config: NodeConfig, first_boot: Recipe | None = None) -> str:
+@dataclass(frozen=True)
+class NodeHardware:
+    """What a node sets up at every boot."""
+
+    has_local_disks: bool = False
+    fabric: str | None = None
+    gpu: str = ""
+
+    def scripts(self) -> dict[str, str]:
+        """Returns each script by its name in the node's config."""
+        scripts = {}
+        if self.has_local_disks:
+            scripts["local_disks"] = packaged("templates/local-disks.sh")
+        if self.fabric:
+            links = 1 if self.gpu == "v100" else 8  # every later machine has one for each GPU
+            values = {"fabric": self.fabric, "gpu": self.gpu, "links": links, "tcpxo_manager": TCPXO_MANAGER}
+            scripts["fabric"] = render("fabric.sh.j2", **values)
+        return scripts
+
+
+def render_cloud_init(
+    config: NodeConfig, first_boot: Recipe | None = None, hardware: NodeHardware | None = None
+) -> str:
     """`first_boot` is a recipe that the image was not baked with."""
-    fields = dataclasses.asdict(config) | {"tools": PYTHON_TOOLS}
-    return _render("node", "trainctl-agent.service", "enable, --now", fields, first_boot)
+    scripts = hardware.scripts() if hardware else {}
+    paths = {name: f"/opt/trainctl/boot/{name}.sh" for name in scripts}
+    fields = dataclasses.asdict(config) | {"tools": PYTHON_TOOLS} | paths
+    files = {paths[name]: text for name, text in scripts.items()}
+    return _render("node", "trainctl-agent.service", "enable, --now", fields, first_boot, files)
 
 
 def render_builder_cloud_init(config: BuilderConfig, recipe: Recipe) -> str:
-    return _render("builder", "trainctl-builder.service", "start", dataclasses.asdict(config), recipe)
+    return _render("builder", "trainctl-builder.service", "start", dataclasses.asdict(config), recipe, {})
 
 
-def _render(program: str, unit: str, verb: str, config: dict[str, object], recipe: Recipe | None) -> str:
+def _render(
+    program: str, unit: str, verb: str, config: dict[str, object], recipe: Recipe | None, scripts: dict[str, str]
+) -> str:
     files = {
         "/etc/trainctl/config.json": json.dumps({"format": 1, **config, "recipe": recipe and SCRIPT}, indent=2) + "\n",
         f"/etc/systemd/system/{unit}": packaged(f"templates/{unit}").replace(
             "User=trainctl", f"User={config.get('user')}"
         ),
+        **scripts,
         **(recipe.files if recipe else {}),
         **{f"/opt/trainctl/boot/{name}.py": packaged(f"boot/{name}.py") for name in ("__init__", "bucket", program)},
     }

@@ -15,6 +15,9 @@ PYTHON_TOOLS = "/opt/trainctl/python/bin"
 ROOM_GB = 50
 """A recipe may add this much to its base image."""
 TORCH = "torch==2.13.0"
+TCPXO_PLUGIN = "us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpxo/nccl-plugin-gpudirecttcpx-dev:v1.0.17"
+TCPXO_MANAGER = "us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpxo/tcpgpudmarxd-dev:v1.0.23"
+"""Google releases these two in pairs."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,14 @@ class Recipe:
     """The kernel then loads only signed modules, and none that DKMS builds."""
     keeps_newer_driver: bool = False
     """The base's other software belongs to its driver, so that is replaced only if it is older than `driver`."""
+    fabric: str | None = None
+    """This is `roce` or `tcpxo`. Install NCCL's plugin for it."""
+    mounts: tuple[str, ...] = ()
+    """Install the vendors' programs that mount `gs` and `az`."""
+
+    @property
+    def has_docker(self) -> bool:
+        return self.container or self.fabric == "tcpxo"
 
     @property
     def has_torch(self) -> bool:
@@ -50,6 +61,8 @@ class Recipe:
         script = render(
             "recipe.sh.j2",
             recipe=self,
+            tcpxo_plugin=TCPXO_PLUGIN,
+            tcpxo_manager=TCPXO_MANAGER,
             apt=shlex.join(self.apt),
             torch=None if not self.has_torch or re.search(r"(?im)^\s*torch(?![\w.-])", self.requirements) else TORCH,
             torch_index=self.torch_index and shlex.quote(self.torch_index),

@@ -11,12 +11,13 @@ from tests.simcloud.web import Response, Server
 from tests.support.user import TOOLS
 
 BOOT = TOOLS / "boot"
+NVME_MB = 48
 OUTSIDE = "10.0.2.100"
 """The address at which the guest finds the forwarded ports."""
 
 
 class QemuMachine:
-    def __init__(self, root, user_data, software, env, complaints, image, gpus):
+    def __init__(self, root, user_data, software, env, complaints, image, hardware):
         self.image, self._software = image, software
         self.console, self._disk = root.with_suffix(".log"), root.with_suffix(".qcow2")
         seed = {"/user-data": user_data, "/meta-data": f"instance-id: {root.name}\nlocal-hostname: node\n"}
@@ -41,7 +42,13 @@ class QemuMachine:
             "-nic": ",".join(["user,model=virtio-net-pci,restrict=on", *forwards]),
             "-device": "virtio-rng-pci",
         }
-        self._process = subprocess.Popen(["qemu-system-x86_64", *(word for pair in options.items() for word in pair)])
+        words = [word for pair in options.items() for word in pair]
+        self._local_disks = [root.with_suffix(f".nvme{number}") for number in range(hardware.nvme_disks)]
+        for number, path in enumerate(self._local_disks):
+            subprocess.run(["qemu-img", "create", "-q", "-f", "raw", path, f"{NVME_MB}M"], check=True)
+            words += ["-drive", f"file={path},if=none,format=raw,id=local{number}"]
+            words += ["-device", f"nvme,drive=local{number},serial=local-nvme-ssd-{number}"]
+        self._process = subprocess.Popen(["qemu-system-x86_64", *words])
 
     def power_off(self, patience=0):
         self._process.terminate()
@@ -54,4 +61,5 @@ class QemuMachine:
 
     def erase(self):
         self._seed.close()
-        self._disk.unlink()
+        for path in (self._disk, *self._local_disks):
+            path.unlink()

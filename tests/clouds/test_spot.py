@@ -198,10 +198,15 @@ def test_extend_checks_policy_and_moves_the_watchdog(user, cloud):
 
 
 @pytest.mark.long
-def test_shards_on_nodes_that_share_no_disk_come_together_after_a_preemption(user, tmp_path):
+def test_after_a_preemption_each_node_gets_its_own_shards_and_the_bucket_has_all(user, tmp_path):
     shutil.copy(REPOSITORY / "tests/sdk/ranks.py", user.folder)
-    user.spec("torchrun ranks.py fsdp $([ $TRAINCTL_ATTEMPT = 2 ] || echo interrupted)", nodes=2, limits={"retries": 1})
+    script = """
+        find $TRAINCTL_CHECKPOINT_DIR -name '*.distcp' -printf "node $NODE_RANK has %f\\n"
+        torchrun ranks.py fsdp $([ $TRAINCTL_ATTEMPT = 2 ] || echo interrupted)
+    """
+    user.spec(script, nodes=2, limits={"retries": 1})
     status = user.up()
+    assert set(user.logs("--grep", ".distcp")) == {"node 0 has __0_0.distcp", "node 1 has __1_0.distcp"}
     assert status["history"][1]["from_step"] in (6, 7)
     assert {"__0_0.distcp", "__1_0.distcp", ".metadata"} < {
         name.rpartition("/")[2] for name in user.download("--checkpoint")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.support import judges
 from tests.support.user import REPOSITORY
 from trainctl.clouds.pulumi import boot_data
-from trainctl_images import BuilderConfig, Recipe, render_builder_cloud_init
+from trainctl_images import BuilderConfig, NodeHardware, Recipe, render_builder_cloud_init
 from trainctl_images.boot.builder import FORGET_THIS_VM
 from trainctl_images.recipe import SCRIPT
 
@@ -55,6 +55,10 @@ def test_every_branch_of_the_recipe_and_our_other_scripts_pass_shellcheck():
             {"apt": ("jq", "x=1.2*"), "requirements": "timm", "run": "make", "torch_index": "https://x"} if own else {}
         )
         judges.shellcheck(Recipe("base", 580 if gpu else None, own, gpu and own, container, **mine).files[SCRIPT])
+    for fabric in ("roce", "tcpxo", "infiniband"):
+        judges.shellcheck(Recipe("base", 580, fabric=fabric, mounts=("az", "gs")).files[SCRIPT])
+        for text in NodeHardware(True, fabric, "a100").scripts().values():
+            judges.shellcheck(text)
     judges.shellcheck(FORGET_THIS_VM, "sh")
     for path in [*(path for path in (REPOSITORY / "scripts").iterdir() if not path.suffix and path.is_file())]:
         judges.shellcheck(path.read_text(), "sh")

@@ -11,6 +11,8 @@ import yaml
 
 from tests.support.judges import Rejected, Tofu
 from tests.support.user import REPOSITORY, write_files
+from trainctl.clouds.azure.catalog import CATALOG as AZURE
+from trainctl.clouds.gcp.catalog import CATALOG as GCP
 from trainctl.records import codec
 from trainctl.records.job import Job
 from trainctl_infra.azure.names import WorkspaceNames as AzureNames
@@ -150,3 +152,57 @@ def test_an_export_replaces_only_its_own_files_and_is_no_part_of_the_code(export
     assert cli("preview", "--json").json()["plan_hash"] == plan
     assert "is in use" in cli("export", "--to", "terraform", "-o", "../full", code=2).err
     assert "--cloud gcp" in cli("export", "--to", "pulumi", "-o", "new", "--cloud", "local", code=2).err
+
+
+def big_machines(cloud):
+    """Each machine once for each resource or field that applies to it. The sizes of N1 differ in no such way."""
+    if cloud == "azure":
+        for offer in AZURE.offers:
+            if "T4" in offer.machine or "ads_A100" in offer.machine:
+                yield {"machine": offer.machine, "reservation": "ours"}
+        return
+    offers = {
+        str(offer.gpus) if offer.machine[:2] == "n1" else offer.machine: offer for offer in GCP.offers if offer.gpus
+    }
+    for offer in offers.values():
+        machine = {"machine": offer.machine, "gpus": str(offer.gpus)}
+        yield machine | {"flex_start": True} | ({"disk_type": "local-ssd"} if offer.local_disks else {})
+        yield machine | {
+            "reservation": "ours",
+            "reservation_bound": offer.machine[:2] in ("a3", "a4") and offer.gpus.number == 8,
+        }
+
+
+@pytest.mark.parametrize("cloud", MACHINES)
+def test_reservations_flex_start_fabrics_and_local_ssds_validate(cli, cloud):
+    """The exports are modules of one configuration, so that the provider starts once."""
+    Path("spec.yaml").write_text(
+        f"cloud: {cloud}\nrun: torchrun x\nzones: [{'1' if cloud == 'azure' else 'us-central1-a'}]"
+    )
+    calls = []
+    for number, resources in enumerate(big_machines(cloud)):
+        wanted = json.dumps(resources | {"nodes": 2})
+        cli(
+            "export",
+            "--to=terraform",
+            "--baked",
+            "-o",
+            folder := Path(f"../all/m{number}"),
+            f"--set=resources={wanted}",
+        )
+        for path in folder.glob("*.tf"):
+            path.write_text(re.sub(r'(?ms)^provider "\w+" \{$.*?^\}$', "", path.read_text()))
+        required = re.findall(r'variable "(\w+)" \{(?![^}]*default)', "".join(map(Path.read_text, folder.glob("*.tf"))))
+        arguments = "".join(f'{name} = "{GUID}"\n' for name in required)
+        calls.append(f'module "m{number}" {{\nsource = "./m{number}"\n{arguments}}}\n')
+    Path("../all/main.tf").write_text("".join(calls))
+    (tofu := Tofu(Path("../all").resolve()))("validate")
+    text = "".join(map(Path.read_text, tofu.folder.glob("*/*.tf")))
+    fields = ["capacity_reservation_group_id"]
+    if cloud == "gcp":
+        fields = ["specific_reservation", "resize_by", "network_profile", "max_run_duration"]
+        assert all(word in text for word in ("RESERVATION_BOUND", "FLEX_START", "MRDMA", "SCRATCH"))
+    assert all(field in text for field in fields)
+    damage(tofu, "m1/nodes.tf", fields[0], "no_such_field")
+    with pytest.raises(Rejected, match="no_such_field"):
+        tofu("validate")

@@ -30,6 +30,9 @@ class Preflight:
     def zones(self, spec, machine):
         return {"zone-a": "region", "zone-b": "region"}
 
+    def fitted(self, plan, will_wait):
+        return plan, []
+
     def builder_zone(self, spec):
         return "zone-a"
 

@@ -13,7 +13,7 @@ CREATING, DELETING = 0.4, 0.4
 class Vm:
     """A subclass answers for its metadata server."""
 
-    def __init__(self, cloud, name, user_data, image, gpus):
+    def __init__(self, cloud, name, user_data, image, hardware):
         self.name = name
         self.address = cloud.next_address()
         (cloud.folder / f"{name}.address").write_text(self.address)
@@ -24,7 +24,7 @@ class Vm:
         env, software = cloud.endpoints | self._metadata_variables(), cloud.compute.software
         root = cloud.folder / f"{name}-{self.address.replace('.', '-')}"
         try:
-            self.machine = software.machine(root, user_data, software, env, cloud.complaints, image, gpus)
+            self.machine = software.machine(root, user_data, software, env, cloud.complaints, image, hardware)
         except BaseException:  # its group tries again many times a second
             self._metadata.close()
             raise

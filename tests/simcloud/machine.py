@@ -22,16 +22,23 @@ from pathlib import Path
 import psutil
 import yaml
 
+from tests.simcloud.hardware import SHIMS as HARDWARE_SHIMS
+
 MARKER = "SIMCLOUD_VM"
 SHIMS = {
     **dict.fromkeys(
-        ["systemctl", "mount", "docker", "modprobe", "rmmod", "chown", "cloud-init", "waagent", "sync", "snap"], ""
+        ["systemctl", "mount", "modprobe", "rmmod", "chown", "cloud-init", "waagent", "sync", "snap", "curl", "dpkg"],
+        "",
     ),
+    **HARDWARE_SHIMS,
+    "docker": '[ "$1" != logs ] || echo "Buffer manager initialization complete"',
+    "dpkg-deb": 'mkdir -p "$3/usr/src/dmabuf-import-helper-1.0" && touch "$(echo "$3"/usr/src/*)/import-helper.c"',
     "apt-get": """
         for word; do case $word in
             no-such-*) echo "E: Unable to locate package $word"; exit 100 ;;
             purge) case "$*" in *--allow-change-held-packages*) ;; *)
                 [ ! -e /var/held ] || { echo "E: Held packages were changed and -y was used."; exit 100; } ;; esac ;;
+            gcsfuse) mkdir -p /usr/local/bin && ln -s "$SIMCLOUD_GCSFUSE" /usr/local/bin/gcsfuse ;;
             nvidia-driver-*) echo "$word" | sed 's/[^0-9]//g; s/$/.95.05/' > /var/driver ;;
         esac; done""",
     "dmesg": 'cat "$HOME/kernel.log"',
@@ -51,7 +58,9 @@ PYTHON = """
 SOFT_OFF = 2
 """Seconds from SIGTERM to power-off."""
 
-_SYSTEM_PATH = re.compile(r"(?<![\w./}-])/(?=(etc|opt|var|usr/local|usr/share|usr/bin/python3)\b)")
+_SYSTEM_PATH = re.compile(
+    r"(?<![\w./}-])/(?=(etc|opt|var|dev/disk|sys/(block|class)|usr/(local|share|src|bin/python3))\b)"
+)
 _KEYS = {"users", "write_files", "runcmd"}
 _FILE_KEYS = {"path", "content", "permissions", "encoding"}
 _SERVICE_KEYS = {
@@ -97,6 +106,13 @@ def kill_marked(name, value):
         time.sleep(0.01)
 
 
+def unmount_all(folder):
+    """A FUSE mount outlives its program, and here it would outlive its VM too."""
+    for mounted in psutil.disk_partitions(all=True):
+        if mounted.mountpoint.startswith(f"{folder}/"):
+            subprocess.run(["fusermount3", "-u", "-z", mounted.mountpoint], check=True)
+
+
 @dataclass(frozen=True)
 class Image:
     size_gb: int
@@ -122,9 +138,9 @@ def _copy_disk(source, target):
 
 
 class Machine:
-    def __init__(self, root, user_data, software, env, complaints, image, gpus):
+    def __init__(self, root, user_data, software, env, complaints, image, hardware):
         """`software` is what every image has installed. `env` holds this VM's endpoints."""
-        self.image = image
+        self.image, self._hardware = image, hardware
         self.has_restarted = False
         self._units = {}
         self.root = Path(root)
@@ -143,7 +159,7 @@ class Machine:
             "HOME": str(self.root / "home"),
             "PATH": ":".join([*map(str, path), "/usr/bin", "/bin"]),
             "GLOO_SOCKET_IFNAME": "lo",
-            "SIMCLOUD_GPUS": str(gpus - software.missing_gpus),
+            "SIMCLOUD_GPUS": str(hardware.gpus - software.missing_gpus),
             "OMP_NUM_THREADS": "1",
         }
         self._thread = threading.Thread(target=self._live, args=(user_data,), daemon=True)
@@ -176,6 +192,7 @@ class Machine:
         return Image(size_gb, folder=folder)
 
     def erase(self):
+        unmount_all(self.root)
         shutil.rmtree(self.root, ignore_errors=True)
 
     def _live(self, user_data):
@@ -195,7 +212,10 @@ class Machine:
         (self.root / "home").mkdir(parents=True, exist_ok=True)
         if self.image.folder:
             _copy_disk(self.image.folder, self.root)
-        (self.root / "var").mkdir(exist_ok=True)
+        for folder in ("var", "usr/src", "etc/apt/sources.list.d", "etc/udev/rules.d"):
+            (self.root / folder).mkdir(parents=True, exist_ok=True)
+        (self.root / "etc/os-release").write_text('VERSION_ID="24.04"\nVERSION_CODENAME=noble\n')
+        self._hardware.show_in(self.root, self._software.ports_down)
         if self.image.driver:
             (self.root / "var/driver").write_text(self.image.driver)
         if self.image.holds_packages:

@@ -19,6 +19,7 @@ class Software:
     env: dict
     cloud_init: bool = True
     missing_gpus: int = 0
+    ports_down: int = 0
     machine: type = Machine
 
 

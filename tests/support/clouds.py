@@ -31,6 +31,15 @@ def with_images(cloud, **changes):
     cloud.compute.software = dataclasses.replace(cloud.compute.software, **changes)
 
 
+def share_bucket_with_nodes(gcp, name, objects):
+    gcp.supply_bucket(name)
+    for key, data in objects.items():
+        gcp.storage.put("user", name, key, data, None)
+    for node in (one["email"] for one in gcp.of_kind("Account").values() if "-node-" in one["email"]):
+        grant = {"member": f"serviceAccount:{node}", "role": "roles/storage.objectViewer", "bucket": name}
+        gcp.resources["supplied"] = ("gcp:supplied:BucketIAMMember", grant)
+
+
 def last_message(result):
     assert "Traceback" not in result.err
     return re.split(r"\n(?! )", result.err.strip())[-1]

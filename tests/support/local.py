@@ -4,7 +4,7 @@ import contextlib
 
 import psutil
 
-from tests.simcloud.machine import kill_marked
+from tests.simcloud.machine import kill_marked, unmount_all
 
 MARKER = "TRAINCTL_GROUP"
 
@@ -49,3 +49,4 @@ class Local:
 
     def close(self):
         kill_marked(MARKER, f"{self.folder}/")
+        unmount_all(self.folder)

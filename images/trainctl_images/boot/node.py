@@ -111,6 +111,7 @@ def report(config: dict[str, Any], message: str) -> None:
 
 def main() -> None:
     config = json.loads(Path(sys.argv[1]).read_text())
+    config["booted"] = Path(sys.argv[1]).stat().st_mtime  # cloud-init writes the file at the first boot
     folder = Path(os.environ["STATE_DIRECTORY"])
     reported = folder / "boot-failed"
     if reported.exists():  # to report again at each restart would keep pushing the lease forward

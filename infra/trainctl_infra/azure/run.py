@@ -32,6 +32,8 @@ class AzureMachine:
     accelerated_networking: bool = True
     compact: bool = False
     secure_boot: bool = False
+    reservation_group: str | None = None
+    """This is the id of a capacity reservation group."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,11 @@ class AzureRun(pulumi.ComponentResource):
         self, number: int, place: AzurePlacement, first: list[pulumi.Resource]
     ) -> compute.VirtualMachineScaleSet:
         args, machine = self._args, place.machine
+        reserved = compute.CapacityReservationProfileArgs(
+            capacity_reservation_group=compute.SubResourceArgs(id=machine.reservation_group)
+        )
         profile = compute.VirtualMachineScaleSetVMProfileArgs(
+            capacity_reservation=reserved if machine.reservation_group else None,
             priority="Spot" if machine.spot else "Regular",
             # A deallocated VM would keep its disk and its quota, and not be replaced.
             eviction_policy="Delete" if machine.spot else None,

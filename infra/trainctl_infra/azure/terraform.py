@@ -47,6 +47,8 @@ _SCALE_SET: dict[str, Rule] = {
     "orchestrationMode": Implied("Uniform"),
     "upgradePolicy.mode": "upgrade_mode",
     "proximityPlacementGroup.id": "proximity_placement_group_id",
+    **_lifted("capacityReservation", "capacityReservationGroup"),
+    "capacityReservationGroup.id": "capacity_reservation_group_id",
     "maxPrice": "max_bid_price",
     "customData": Computed(
         "custom_data",

@@ -7,6 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 MAX_LABELS = 64
+LOCAL_SSD_GB = 375
+GPU_INTERFACES = 8
+"""A machine with a fabric has a network interface for each of its GPUs."""
 IAP_RANGE = "35.235.240.0/20"
 """Google's Identity-Aware Proxy connects from here, for those who hold roles/iap.tunnelResourceAccessor."""
 SECRET_PREFIX = "trainctl-"

@@ -26,6 +26,9 @@ _IDS = {
     "ResourcePolicy": "projects/{project}/regions/{region}/resourcePolicies/{name}",
     "InstanceTemplate": "projects/{project}/global/instanceTemplates/{name}",
     "InstanceGroupManager": "projects/{project}/zones/{zone}/instanceGroupManagers/{name}",
+    "ResizeRequest": (
+        "projects/{project}/zones/{zone}/instanceGroupManagers/{instanceGroupManager}/resizeRequests/{name}"
+    ),
 }
 
 

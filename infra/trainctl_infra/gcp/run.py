@@ -12,8 +12,20 @@ import pulumi_gcp as gcp
 
 from trainctl_infra.failover.records import Rules
 from trainctl_infra.gcp import failover, names
+from trainctl_infra.gcp.networks import GpuNetworks
 
 NOTICE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class GcpReservation:
+    name: str
+    is_bound: bool = False
+    is_specific: bool = True
+    """If it is not, a VM that matches uses the reservation without naming it."""
+    policy: str | None = None
+    """The VMs must have the reservation's placement policy and CPU platform, if it has them."""
+    cpu_platform: str | None = None
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,12 @@ class GcpMachine:
     spot: bool = False
     placement: Literal["none", "compact", "workload"] = "none"
     secure_boot: bool = False
+    reservation: GcpReservation | None = None
+    flex_start_seconds: int | None = None
+    """With this, one request queues for all the VMs, which then last this long and are not replaced."""
+    fabric: Literal["roce", "tcpxo"] | None = None
+    local_ssds: int = 0
+    """This many are asked for. A machine that comes with its own needs none."""
 
 
 @dataclass(frozen=True)
@@ -86,12 +104,21 @@ class GcpRun(pulumi.ComponentResource):
     group: pulumi.Output[str]
     """The id of the first placement's group."""
 
-    def __init__(self, name: str, args: GcpRunArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        args: GcpRunArgs,
+        opts: pulumi.ResourceOptions | None = None,
+        networks: GpuNetworks | None = None,
+    ) -> None:
+        """With `networks`, it shares those of another run of the same stack."""
         super().__init__("trainctl:gcp:Run", name, None, opts)
+        self.networks = networks or GpuNetworks(self, name, args.project, args.run_id)
         self._prefix = name
         self._args = args
         self._child = pulumi.ResourceOptions(parent=self)
-        self._shared: dict[tuple[str, GcpMachine], tuple[pulumi.Output[str], pulumi.Output[str] | None]] = {}
+        self._policies: dict[tuple[str, GcpMachine], pulumi.Output[str]] = {}
+        self._templates: dict[tuple[str, GcpMachine], pulumi.Output[str]] = {}
 
         only = GcpPlacement(args.region, args.zone, args.machine, args.cloud_init, args.subnet)
         placements = args.failover.placements if args.failover else [only]
@@ -104,25 +131,47 @@ class GcpRun(pulumi.ComponentResource):
         return f"{self._prefix}-{what}-{number}" if number else f"{self._prefix}-{what}"
 
     def _group(self, number: int, place: GcpPlacement, timer: pulumi.Resource) -> gcp.compute.InstanceGroupManager:
-        args, closeness, cloud_name = self._args, place.machine.placement, names.run_name(self._args.run_id, number)
-        if (place.region, place.machine) not in self._shared:  # the zones of a region share these
-            policy = None if closeness == "none" else self._policy(number, place).id
-            template = self._template(number, place, policy if closeness == "compact" else None).id
-            self._shared[place.region, place.machine] = (template, policy)
-        template, policy = self._shared[place.region, place.machine]
-        return gcp.compute.InstanceGroupManager(
+        args, machine, cloud_name = self._args, place.machine, names.run_name(self._args.run_id, number)
+        # The zones of a region share a policy, and a template too, unless that names a zone's RoCE network.
+        in_region = (place.region, machine)
+        scope = (place.zone, machine) if machine.fabric == "roce" else in_region
+        if machine.placement != "none" and in_region not in self._policies:
+            self._policies[in_region] = self._policy(number, place).id
+        policy = self._policies.get(in_region)
+        if scope not in self._templates:
+            self._templates[scope] = self._template(
+                number, place, policy if machine.placement == "compact" else None
+            ).id
+        group = gcp.compute.InstanceGroupManager(
             self._numbered("group", number),
             project=args.project,
             zone=place.zone,
             name=cloud_name,
             base_instance_name=cloud_name,
-            target_size=0 if args.failover else args.nodes,
-            versions=[{"instance_template": template}],
-            resource_policies={"workload_policy": policy} if policy and closeness == "workload" else None,
+            target_size=0 if args.failover or machine.flex_start_seconds else args.nodes,
+            versions=[{"instance_template": self._templates[scope]}],
+            resource_policies={"workload_policy": policy} if policy and machine.placement == "workload" else None,
+            instance_lifecycle_policy={"default_action_on_failure": "DO_NOTHING"}
+            if machine.flex_start_seconds
+            else None,
             wait_for_instances=False,  # it would wait out a stock-out in silence
             # No VM may exist before the timer that would delete it.
-            opts=pulumi.ResourceOptions(parent=self, depends_on=[timer], ignore_changes=["targetSize"]),
+            opts=pulumi.ResourceOptions(
+                parent=self, depends_on=[timer, *self.networks.firewalls], ignore_changes=["targetSize"]
+            ),
         )
+        if machine.flex_start_seconds:
+            gcp.compute.ResizeRequest(
+                self._numbered("request", number),
+                project=args.project,
+                zone=place.zone,
+                name=cloud_name,
+                instance_group_manager=group.name,
+                resize_by=args.nodes,
+                requested_run_duration={"seconds": str(machine.flex_start_seconds)},
+                opts=pulumi.ResourceOptions(parent=self, deleted_with=group),
+            )
+        return group
 
     def _policy(self, number: int, place: GcpPlacement) -> gcp.compute.ResourcePolicy:
         compact = place.machine.placement == "compact"
@@ -150,6 +199,10 @@ class GcpRun(pulumi.ComponentResource):
         shielded = gcp.compute.InstanceTemplateShieldedInstanceConfigArgs(
             enable_secure_boot=True, enable_vtpm=True, enable_integrity_monitoring=True
         )
+        local_ssd = gcp.compute.InstanceTemplateDiskArgs(
+            type="SCRATCH", disk_type="local-ssd", interface="NVME", disk_size_gb=names.LOCAL_SSD_GB, auto_delete=True
+        )
+        reservation = machine.reservation
         return gcp.compute.InstanceTemplate(
             self._numbered("template", number),
             project=args.project,
@@ -159,7 +212,9 @@ class GcpRun(pulumi.ComponentResource):
             guest_accelerators=attached or None,
             scheduling=self._scheduling(machine),
             shielded_instance_config=shielded if machine.secure_boot else None,
-            resource_policies=policy,
+            resource_policies=reservation.policy if reservation else policy,
+            reservation_affinity=_affinity(machine),
+            min_cpu_platform=reservation.cpu_platform if reservation else None,
             disks=[
                 {
                     "boot": True,
@@ -168,14 +223,16 @@ class GcpRun(pulumi.ComponentResource):
                     "disk_size_gb": machine.disk_gb,
                     "disk_type": machine.disk_type,
                     "labels": labels,
-                }
+                },
+                *[local_ssd] * machine.local_ssds,
             ],
             network_interfaces=[
                 gcp.compute.InstanceTemplateNetworkInterfaceArgs(
                     subnetwork=place.subnet,
                     nic_type="GVNIC" if machine.gvnic else None,
                     access_configs=[own_address] if args.public_ips else None,
-                )
+                ),
+                *(self.networks.interfaces(machine.fabric, place.region, place.zone) if machine.fabric else ()),
             ],
             service_account={"email": args.node_account, "scopes": ["https://www.googleapis.com/auth/cloud-platform"]},
             metadata={"user-data": place.cloud_init, "block-project-ssh-keys": "TRUE"},
@@ -196,9 +253,26 @@ class GcpRun(pulumi.ComponentResource):
                     seconds=NOTICE_SECONDS
                 ),
             )
+        if machine.flex_start_seconds:
+            return gcp.compute.InstanceTemplateSchedulingArgs(
+                provisioning_model="FLEX_START",
+                automatic_restart=False,
+                on_host_maintenance="TERMINATE",
+                instance_termination_action="DELETE",
+                max_run_duration=gcp.compute.InstanceTemplateSchedulingMaxRunDurationArgs(
+                    seconds=machine.flex_start_seconds
+                ),
+            )
+        if machine.reservation and machine.reservation.is_bound:
+            return gcp.compute.InstanceTemplateSchedulingArgs(
+                provisioning_model="RESERVATION_BOUND",
+                automatic_restart=True,
+                on_host_maintenance="TERMINATE",
+                instance_termination_action="DELETE",
+            )
         return gcp.compute.InstanceTemplateSchedulingArgs(
             provisioning_model="STANDARD",
-            automatic_restart=machine.placement == "none",
+            automatic_restart=machine.placement == "none" and not (machine.reservation and machine.reservation.policy),
             on_host_maintenance="TERMINATE" if machine.gpus else "MIGRATE",
         )
 
@@ -240,3 +314,14 @@ class GcpRun(pulumi.ComponentResource):
             },
             opts=pulumi.ResourceOptions(parent=self, depends_on=list(args.after)),
         )
+
+
+def _affinity(machine: GcpMachine) -> gcp.compute.InstanceTemplateReservationAffinityArgs | None:
+    if machine.flex_start_seconds:
+        return gcp.compute.InstanceTemplateReservationAffinityArgs(type="NO_RESERVATION")
+    if not (machine.reservation and machine.reservation.is_specific):
+        return None
+    named = gcp.compute.InstanceTemplateReservationAffinitySpecificReservationArgs(
+        key="compute.googleapis.com/reservation-name", values=[machine.reservation.name]
+    )
+    return gcp.compute.InstanceTemplateReservationAffinityArgs(type="SPECIFIC_RESERVATION", specific_reservation=named)

@@ -77,6 +77,7 @@ PROVIDER = Provider(
                 ),
             },
         ),
+        "ResizeRequest": Kind("google_compute_resize_request", "nodes"),
         "InstanceGroupManager": Kind(
             "google_compute_instance_group_manager",
             "nodes",

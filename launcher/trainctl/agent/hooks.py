@@ -28,7 +28,7 @@ class Hooks:
         for name in (link.MESSAGES, link.POSITION, link.STACKS):
             (self.folder / name).touch()
         # A run that goes on from a spot run must resume its trainers too, whatever machines it has.
-        by_default = job.spot or (node.checkpoint_dir / contract.TRAINER_RECORDS).exists()
+        by_default = job.is_interruptible or (node.checkpoint_dir / contract.TRAINER_RECORDS).exists()
         settings = link.Settings(
             run=job.id,
             auto=by_default if job.auto_checkpoints is None else job.auto_checkpoints,

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from trainctl.agent.telemetry.notifier import Notifier
 from trainctl.errors import StorageError
 from trainctl.records import keys
 from trainctl.records.job import Job
+from trainctl.records.nodes import NodeWarning
 from trainctl.store.run import RunStore
 from trainctl.system.retries import retry_for
 
@@ -31,6 +33,11 @@ def connect(config: dict[str, Any], folder: Path) -> Agent | Lane:
     host = retrying(_host_class(config["cloud"]), config, folder)
     run = RunStore(host.bucket, keys.launch_of(config["run"]))
     job = retrying(_read_run, run)
+    try:
+        folder = host.job_folder()
+    except OSError as error:
+        text = f"{host.vm} could not set up its local NVMe, so the job's files are on its smaller boot disk. {error}"
+        retrying(run.put_warning, "local-disks", NodeWarning(time.time(), text))
     (folder / NOTICE).unlink(missing_ok=True)
     notifier = Notifier(job, host, folder, RunStore(host.bucket, config["run"])) if job.notify else None
     agent: Agent | Lane

@@ -15,7 +15,7 @@ from trainctl.agent.packages import SOURCE
 from trainctl.agent.telemetry.logs import LogShipper
 from trainctl.agent.telemetry.metrics import MetricShipper
 from trainctl.agent.telemetry.warnings import WarningSender
-from trainctl.records.job import Job
+from trainctl.records.job import Job, VmSettings
 from trainctl.sdk import contract
 from trainctl.sdk.hooks import link
 from trainctl.store.run import RunStore
@@ -42,9 +42,9 @@ class Node:
     @classmethod
     def open(cls, job: Job, run: RunStore, host: Host, folder: Path, node_id: str, wake: Callable[[], None]) -> "Node":
         source, timings = (node_id, host.vm, folder / "spool"), job.timings
-        logs = LogShipper(run, run.keys.logs, *source, timings.ship_logs)
-        metrics = MetricShipper(run, run.keys.metrics, *source, 2 * timings.ship_logs)
-        system = MetricShipper(run, run.keys.system, *source, timings.sync_outputs)
+        logs = LogShipper(run, run.keys.logs, *source, timings.ship_logs, timings.steady)
+        metrics = MetricShipper(run, run.keys.metrics, *source, 2 * timings.ship_logs, timings.steady)
+        system = MetricShipper(run, run.keys.system, *source, timings.sync_outputs, timings.steady)
         return cls(node_id, job, run, host, folder, logs, metrics, system, WarningSender(run), wake)
 
     @property
@@ -62,6 +62,14 @@ class Node:
     @property
     def checkpoint_dir(self) -> Path:
         return self.folder / "checkpoints"
+
+    @property
+    def scratch_dir(self) -> Path:
+        return self.folder / "scratch"
+
+    @property
+    def vm_settings(self) -> VmSettings | None:
+        return self.job.at(self.job.placement(self.host.placement)).vm
 
     @property
     def followed(self) -> list[str]:
@@ -147,9 +155,10 @@ class Node:
 
     def variables(self) -> dict[str, str]:
         """Returns the variables of `setup`, on which those of `run` build. They include no secret."""
-        job = self.job
+        job, vm = self.job, self.vm_settings
         return (
             self.host.job_defaults()
+            | ({"TMPDIR": str(self.scratch_dir)} if vm and vm.local_disks else {})
             | job.env
             | {
                 "NUM_NODES": str(job.nodes),
@@ -159,6 +168,7 @@ class Node:
                 "TRAINCTL_INPUT_DIR": str(self.input_dir),
                 "TRAINCTL_OUTPUT_DIR": str(self.output_dir),
                 contract.CHECKPOINT_DIR: str(self.checkpoint_dir),
+                contract.SCRATCH_DIR: str(self.scratch_dir),
                 contract.KEEP: str(job.keep),
                 contract.NOTICE_FILE: str(self.notice_file),
             }
@@ -167,4 +177,6 @@ class Node:
 
 def with_source(env: dict[str, str]) -> dict[str, str]:
     path = [env.get(link.STARTUP_VARIABLE), env.get("PYTHONPATH"), str(SOURCE)]
+    if libraries := env.get(contract.FABRIC_LIBRARIES):
+        env = env | {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, [libraries, env.get("LD_LIBRARY_PATH")]))}
     return env | {"PYTHONPATH": os.pathsep.join(filter(None, path))}

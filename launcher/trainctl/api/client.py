@@ -65,12 +65,14 @@ class Client:
         self, spec: SpecSource, *, set: Settings = None, cloud: str | None = None, live: bool = False
     ) -> RunPreview:
         """Says what a run would create, be allowed to do and cost. It needs no account unless it is `live`."""
+        from trainctl.launch.inputs import measure_inputs
         from trainctl.launch.prepare import prepare
         from trainctl.launch.preview import preview
 
         context = self._context
         prepared = prepare(context.load(spec, set, cloud), context.progress, live_prices=live)
-        shown = preview(prepared, context.progress if live else None)
+        asking = context.progress if live else None
+        shown = preview(prepared, asking, measure_inputs(prepared, asking) if prepared.plan.recipe else None)
         context.review(shown)
         return RunPreview.of(shown.as_json())
 

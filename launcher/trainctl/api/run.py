@@ -81,14 +81,18 @@ class Run:
                 raise CloudError(f"Could not check that nothing is left. {error} {advice}") from None
             self._is_own_launch = False
 
-    def logs(self, *, node: int | None = None) -> list[LogLine]:
-        return list(self.iter_logs(node=node))
+    def logs(
+        self, *, node: int | None = None, tail: int | None = None, grep: str = "", attempt: int | None = None
+    ) -> list[LogLine]:
+        return list(self.iter_logs(node=node, tail=tail, grep=grep, attempt=attempt))
 
-    def iter_logs(self, *, node: int | None = None) -> Iterator[LogLine]:
-        """Yields the lines printed so far, in constant memory."""
-        from trainctl.reports.lines import lines_of
+    def iter_logs(
+        self, *, node: int | None = None, tail: int | None = None, grep: str = "", attempt: int | None = None
+    ) -> Iterator[LogLine]:
+        """Yields the lines printed so far, in constant memory. `tail` keeps the last of those that are selected."""
+        from trainctl.reports.lines import Selection, lines_so_far
 
-        return (LogLine(vars(line)) for line in lines_of(self._stored, node).new())
+        return (LogLine(vars(line)) for line in lines_so_far(self._stored, Selection(node, attempt, grep), tail))
 
     def metrics(
         self, names: str | Sequence[str] = (), *, system: bool = False, node: int | None = None

@@ -106,15 +106,15 @@ def print_status(run: Run, status: Status) -> None:
     say(f"{'Fetch the results' if outcome else 'Follow it'} with: trainctl {verb}")
 
 
-def _where(zone: str | None, spot: bool) -> str:
-    return ", ".join(filter(None, [zone, "spot" if spot else "on demand"]))
+def _where(status: Status, zone: str | None, spot: bool) -> str:
+    return ", ".join(filter(None, [zone, status.job.purchase(spot).label]))
 
 
 def _whereabouts(status: Status) -> Iterator[tuple[str, str]]:
     placed = (
         part.placement for part in status.lanes or [status] if not (part.is_waiting or (part.outcome and status.lanes))
     )
-    places = dict.fromkeys(_where(placement.zone, placement.spot) for placement in placed if placement)
+    places = dict.fromkeys(_where(status, placement.zone, placement.spot) for placement in placed if placement)
     if places and (status.job.image or len(status.job.placements) > 1):
         yield "where", "; ".join(places)
     if wait := wait_of(status):
@@ -131,7 +131,7 @@ def _attempt_row(attempt: AttemptSummary, status: Status) -> tuple[object, ...]:
     lost = "unknown" if attempt.steps_lost is None else attempt.steps_lost
     recovery = "" if attempt.recovery_seconds is None else elapsed(attempt.recovery_seconds)
     begun = "unknown" if attempt.from_step is None else attempt.from_step
-    where = _where(attempt.zone, attempt.spot)
+    where = _where(status, attempt.zone, attempt.spot)
     return attempt.attempt, clock(attempt.started), where, begun, ended, lost if attempt.ended_by else "", recovery
 
 

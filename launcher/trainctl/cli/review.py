@@ -10,6 +10,7 @@ from trainctl.cli.terminal import escape_control, table
 from trainctl.clouds.base import ResourcePlan
 from trainctl.launch.preview import Preview
 from trainctl.plan.build import PRICE_ADVICE
+from trainctl.records.hardware import Fabric
 from trainctl.spec.units import format_bytes
 from trainctl.system.text import plural
 from trainctl_images import Recipe
@@ -24,6 +25,7 @@ _SIGNS = {"create": "+", "update": "~", "replace": "+-", "delete": "-"}
 _TELLING = (
     "machineType",
     "targetSize",
+    "resizeBy",
     "sku.name",
     "sku.capacity",
     "hardwareProfile.vmSize",
@@ -46,15 +48,22 @@ def _summary(preview: Preview) -> list[tuple[str, str]]:
         how = f"{sweep.sampler} sampler" + (f", {sweep.pruner} pruner" if sweep.pruner else "")
         rows.append(("sweep", f"{left} to {goal} {sweep.metric}, {sweep.lanes} at a time, each on such nodes; {how}"))
     if recipe := plan.recipe:
-        kind = ("spot" if spec.resources.spot else "on demand") + (", placed close together" if machine.compact else "")
+        kind = spec.resources.purchase.label + (f" in {spec.resources.reservation}" if machine.reservation else "")
+        kind += ", placed close together" if machine.compact else ""
         kind += ", with Secure Boot" if machine.secure_boot else ""
         how = f"baked as {recipe.digest}" if spec.boot_image.bake else "prepared at each first boot"
         rows.append(("machine", f"{machine.cpus} vCPUs, {machine.memory_gb:g} GB, {kind}"))
+        if machine.local_disks:
+            rows.append(("disk", f"{machine.local_disks.gb:,} GB of local NVMe, for inputs, checkpoints and scratch"))
+        if machine.fabric or machine.why_no_fabric:
+            rows.append(("network", machine.fabric.label if machine.fabric else "TCP over one interface; see below"))
         rows.append(("image", f"{recipe.base} with {', '.join(_added_by(recipe)) or 'Python'}; {how}"))
     rows.append(("code", f"{plural(len(files.sizes), 'file')}, {format_bytes(files.bytes)}"))
     if spec.container:
         rows.append(("container", spec.container.image))
-    rows += [("input", f"{name} from {source.url.partition('?')[0]}") for name, source in spec.inputs.items()]
+    for name, source in spec.inputs.items():
+        how = (", mounted" if source.mount else "") + (f", at {source.path}" if source.path else "")
+        rows.append(("input", f"{name} from {source.url.partition('?')[0]}{how}"))
     if spec.copy_outputs_to:
         rows.append(("outputs", f"copied to {spec.copy_outputs_to.url}"))
     if spec.secrets:
@@ -81,7 +90,7 @@ def _placements(preview: Preview) -> list[tuple[str, ...]]:
             placement["zone"],
             placement["machine"],
             placement["gpus"] or "",
-            "spot" if placement["spot"] else "on demand",
+            placement["purchase"].label,
             dollars(placement["hourly_usd"]),
             f"{dollars(traffic)} a GB" if (traffic := placement["traffic_usd_per_gb"]) else "free",
         )
@@ -90,6 +99,8 @@ def _placements(preview: Preview) -> list[tuple[str, ...]]:
 
 
 def _about_placements(preview: Preview) -> str:
+    if preview.prepared.plan.spec.resources.flex_start and not preview.prepared.plan.moves:
+        return "Flex-start queues in one zone: the first that offers the machine. Choose it with 'zones'."
     if not preview.prepared.plan.moves:
         return "The run stays in the first that has room at launch: the workspace's watchdog may not move it."
     text = "One has VMs at a time. Those that lack the machine or the quota are left out at launch."
@@ -101,8 +112,11 @@ def _about_placements(preview: Preview) -> str:
 def _added_by(recipe: Recipe) -> Iterator[str]:
     if recipe.driver:
         yield f"driver {recipe.driver}"
-    if recipe.container:
+    if recipe.has_docker:
         yield "Docker"
+    if recipe.fabric:
+        yield f"NCCL's plugin for {Fabric(recipe.fabric).label}"
+    yield from ({"gs": "gcsfuse", "az": "blobfuse2"}[scheme] for scheme in recipe.mounts)
     if recipe.has_torch:
         yield "PyTorch"
     yield from recipe.apt

@@ -75,6 +75,9 @@ def logs(
     run: RunName = None,
     keep_following: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
     node: Node = None,
+    tail: Annotated[int | None, typer.Option("--tail", "-n", min=0, metavar="N", help="Only the last N lines.")] = None,
+    grep: Annotated[str, typer.Option(metavar="TEXT", help="Only the lines that contain this exact text.")] = "",
+    attempt: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this attempt's. 0 is setup.")] = None,
     cloud: CloudName = None,
     workspace: WorkspacePath = None,
     as_json: Json = False,
@@ -82,9 +85,10 @@ def logs(
     """Print what the nodes printed."""
     from trainctl.cli import render
     from trainctl.cli.watch import watch
-    from trainctl.reports.lines import Line, lines_of
+    from trainctl.reports.lines import Line, Selection, lines_so_far
 
     stored = options.client(workspace, cloud).get(run)._stored
+    selection = Selection(node, attempt, grep)
     with json_list() if as_json else contextlib.nullcontext() as add:
 
         def on_line(line: Line) -> None:
@@ -94,9 +98,9 @@ def logs(
                 render.print_line(line)
 
         if keep_following:
-            watch(stored, on_line, node, scores=False)
+            watch(stored, on_line, selection, scores=False, tail=tail)
         else:
-            for line in lines_of(stored, node).new():
+            for line in lines_so_far(stored, selection, tail):
                 on_line(line)
 
 

@@ -7,13 +7,22 @@ from trainctl.cli import scoreboard
 from trainctl.cli.terminal import Terminal
 from trainctl.records.status import Status
 from trainctl.reports.follow import follow
-from trainctl.reports.lines import Line, lines_of
+from trainctl.reports.lines import EVERYTHING, Line, Selection, lines_of
 from trainctl.runs.run import Run
 
 
-def watch(run: Run, on_line: Callable[[Line], None] | None, node: int | None = None, scores: bool = True) -> Status:
+def watch(
+    run: Run,
+    on_line: Callable[[Line], None] | None,
+    selection: Selection = EVERYTHING,
+    scores: bool = True,
+    tail: int | None = None,
+) -> Status:
     """Returns when the run has ended. With `scores`, a sweep's table stands in for its trials' lines."""
-    lines = lines_of(run, node, of_trials=not scores)
+    lines = lines_of(run, selection, of_trials=not scores)
+    if on_line and tail is not None:
+        for line in lines.last(tail):
+            on_line(line)
     with scoreboard.live() if scores and run.job.sweep else contextlib.nullcontext() as show:
 
         def look(status: Status) -> None:

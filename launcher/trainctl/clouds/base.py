@@ -125,7 +125,7 @@ class Prices(Protocol):
     def problems(self) -> list[str]:
         """Returns the faults of the workspace's own prices."""
 
-    def extras(self, machine: Machine, free_disk_gb: float) -> Extras:
+    def extras(self, machine: Machine) -> Extras:
         """Returns what one node costs beside its machine."""
 
 
@@ -134,6 +134,12 @@ class Preflight(Protocol):
 
     def zones(self, spec: Spec, machine: Machine) -> dict[str, str]:
         """Maps each allowed zone that offers the machine to its region, in order. Raises UsageError if none does."""
+
+    def fitted(self, plan: Plan, will_wait: bool) -> tuple[Plan, list[str]]:
+        """Returns the plan with its reservation looked up, and without a fabric that the account cannot have.
+
+        It also returns warnings, and raises UsageError if the reservation does not suit the run.
+        """
 
     def builder_zone(self, spec: Spec) -> str: ...
 

@@ -20,10 +20,13 @@ class Settled:
 
 def settle(plan: Plan, preflight: Preflight, will_wait: bool = False) -> Settled:
     """If the launch will wait, the quota that others are using now rules out nothing."""
-    offered, refusals = [], []
+    plan, doubts = preflight.fitted(plan, will_wait)
+    spec, offered, refusals = plan.spec, [], []
+    if plan.machine.reservation and plan.machine.reservation.zone:
+        spec = spec.model_copy(update={"zones": (plan.machine.reservation.zone,)})
     for alternative in plan.alternatives:
         try:
-            offered.append(preflight.zones(plan.spec, alternative.machine))
+            offered.append(preflight.zones(spec, alternative.machine))
         except UsageError as refusal:
             offered.append({})
             refusals.append(str(refusal))
@@ -46,7 +49,7 @@ def settle(plan: Plan, preflight: Preflight, will_wait: bool = False) -> Settled
     if plan.spec.failover.finish_by and all(placement.spot for placement in kept):
         why = " ".join([*shortages, *refusals])
         raise UsageError(f"failover.finish_by needs on-demand machines, and there can be none. {why}")
-    settled, warnings = replace(plan, placements=kept), refusals
+    settled, warnings = replace(plan, placements=kept), doubts + refusals
     if shortages:
         left_out = {placement.zone for placement in placements} - {placement.zone for placement in kept}
         where = f", so the run cannot move to {either(sorted(left_out))}" if left_out else ""

@@ -17,12 +17,13 @@ def prepare_account(plan: Plan, cloud: Cloud, progress: Progress, queue: bool) -
         progress.phase(f"Checking {cloud.label}")
     warnings = []
     _require(cloud.preflight.before_launch(plan), progress, "Nothing was created.")
-    if why := cloud.workspace.why_no_failover():
+    if not plan.spec.resources.flex_start and (why := cloud.workspace.why_no_failover()):
         if plan.spec.failover.finish_by:
             raise UsageError(f"failover.finish_by cannot hold. {why}")
         plan = dataclasses.replace(plan, moves=False)
         warnings.append(f"This run has one placement, so it cannot wait for VMs or move. {why}")
-    settled = settle(plan, cloud.preflight, will_wait=queue and (plan.moves or team_quota.quota_for(plan) is not None))
+    will_wait = plan.spec.resources.flex_start or (queue and (plan.moves or team_quota.quota_for(plan) is not None))
+    settled = settle(plan, cloud.preflight, will_wait)
     if settled.quota.status == "failed":
         raise CloudError(f"{settled.quota.detail} Nothing was created.")
     if settled.quota.status != "ok":

@@ -5,11 +5,10 @@ import dataclasses
 from trainctl.clouds import open_cloud
 from trainctl.clouds.base import Cloud, Prices
 from trainctl.errors import CloudError, UsageError
-from trainctl.plan import failover
+from trainctl.plan import failover, inputs, purchase
 from trainctl.plan.build import Alternative, Plan
 from trainctl.plan.placements import trimmed
 from trainctl.plan.recipe import recipe_for
-from trainctl.spec.faults import Problem
 from trainctl.spec.load import Loaded
 from trainctl.spec.workspace import FILE_NAME
 from trainctl.system.progress import Progress
@@ -19,7 +18,7 @@ def check(
     loaded: Loaded, progress: Progress, like: Cloud | None = None, live_prices: bool = False
 ) -> tuple[Plan, Cloud]:
     """Raises every fault of the spec at once. On the same cloud as `like`, the account is that one's."""
-    problems: list[Problem] = []
+    problems = [*purchase.problems(loaded.spec), *inputs.problems(loaded.spec)]
     address = like.account.address if like and like.name == loaded.spec.cloud else None
     cloud = open_cloud(loaded.spec.cloud, loaded.workspace, address)
     spec, alternatives = loaded.spec, []
@@ -35,7 +34,8 @@ def check(
     plan, wanted = None, []
     if alternatives:
         distinct = tuple({(one.machine.type, one.machine.gpus): one for one in alternatives}.values())
-        plan = Plan(spec, loaded.workspace, cloud.policy, distinct, cloud.allows_failover, (), loaded.requirements)
+        moves = cloud.allows_failover and not (spec.resources.flex_start and distinct[0].recipe)
+        plan = Plan(spec, loaded.workspace, cloud.policy, distinct, moves, (), loaded.requirements)
         wanted = plan.placements_in([cloud.machines.zones(spec)] * len(distinct))
         most = plan.max_placements
         plan = dataclasses.replace(plan, placements=trimmed(wanted, lambda some: len(some) <= most))

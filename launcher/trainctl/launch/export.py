@@ -90,7 +90,7 @@ def _moments(job: Job) -> dict[str, float]:
         "created": 0,
         "deadline": limit,
         "delete_after": limit + math.ceil(job.timings.overdue),
-        "lease_expires": math.ceil(2 * job.timings.lease),
+        "lease_expires": math.ceil(job.timings.lease + job.first_lease),
     }
 
 
@@ -141,6 +141,11 @@ def _readme(prepared: Prepared, standalone: ExportSpec, project: Project, to: st
         notes.append(
             f"The run has {len(plan.placements)} placements, and waits in the cloud until one has room. The apply "
             "reports an error for a zone that does not offer the machine: name the zones in the spec to avoid that."
+        )
+    if plan.spec.resources.reservation:
+        notes.append(
+            "An export cannot look its reservation up. Name the reservation's zone in the spec, and let limits.time "
+            "end before the reservation does."
         )
     if plan.moves and not alone:
         notes.append("The workspace must allow failover. If an earlier release made it, run `trainctl workspace up`.")

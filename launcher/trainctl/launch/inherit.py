@@ -9,6 +9,7 @@ from pathlib import Path
 
 from trainctl.errors import RecordError, UsageError
 from trainctl.records.checkpoints import Manifest, SavedFile, blob_name
+from trainctl.records.job import Job
 from trainctl.records.log import Checkpoint
 from trainctl.runs.restore_points import describe, numbered
 from trainctl.runs.run import Run
@@ -75,13 +76,22 @@ def _inherit_checkpoints(source: ResumeSource, run: Run, progress: Progress) -> 
             break
     if points and not entries:
         raise RecordError(f"Every checkpoint of {source.run.job.id} is damaged. Launch without it.")
-    entries = [replace(entry, logs=None, inherits=False) for entry in reversed(entries)]
+    is_same_job = _reads_alike(source.run.job, run.job)
+    entries = [
+        replace(entry, logs=None, inherits=False, is_sharded=entry.is_sharded and is_same_job)
+        for entry in reversed(entries)
+    ]
     with contextlib.suppress(Damaged):
         if logs := source.run.store.history.newest_logs:
             entries.append(Checkpoint(time.time(), 0, 0, None, logs=copier.copy(logs)))
     for entry in entries:
         # A write whose reply was lost comes back as a conflict with itself.
         run.store.decide(lambda now: None if entry in now.checkpoints or entry.logs in now.logs else entry)  # noqa: B023
+
+
+def _reads_alike(earlier: Job, later: Job) -> bool:
+    """Any other job gets every shard on every node, since it may not read them through the library."""
+    return all(getattr(earlier, name) == getattr(later, name) for name in ("code", "run", "env", "nodes", "processes"))
 
 
 class _Copier:

@@ -1,5 +1,6 @@
 """Finding a spec's inputs before anything is made, and putting into the bucket those that nodes cannot reach."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
@@ -22,12 +23,14 @@ from trainctl.runs.run import Run
 from trainctl.spec.locations import scheme_of
 from trainctl.spec.units import format_bytes
 from trainctl.store.bucket import Bucket, Item, NoSuchBucket, in_parallel
+from trainctl.store.hub import HubRepository
 from trainctl.store.locations import open_location
 from trainctl.store.outputs import copy
 from trainctl.store.web import Refused, WebFile
 from trainctl.system.folders import files_below
 from trainctl.system.progress import Progress
 
+MOST_FILES_MEASURED = 20_000
 ALONE = ""
 """The name of a file that is the whole input."""
 
@@ -35,8 +38,8 @@ ALONE = ""
 @dataclass(frozen=True)
 class ResolvedInput:
     input: Input
-    bytes: int = 0
-    """The size, as far as the launcher can tell."""
+    bytes: int | None = None
+    """This much at least is copied to each node. It is None if the launcher cannot tell."""
     files: Mapping[str, Item] = field(default_factory=dict)
     """The files that the launcher must upload, by name."""
     bucket: Bucket | None = None
@@ -48,18 +51,18 @@ def find_inputs(prepared: Prepared, finder: RunFinder, earlier: Run | None) -> l
     spec, resolved = prepared.plan.spec, []
     for wanted in as_given(spec.inputs):
         try:
-            resolved.append(_kept(wanted, earlier, prepared) or _find(wanted, prepared, finder))
+            resolved.append(_kept(wanted, earlier, prepared, finder) or _find(wanted, prepared, finder))
         except UsageError as error:
             raise UsageError(f"inputs.{wanted.name}: {error} Nothing was created.") from None
         except OSError as error:
             raise UsageError(
                 f"inputs.{wanted.name}: cannot read {error.filename}: {error.strerror}. Check it."
             ) from None
-    total = sum(data.bytes for data in resolved)
+    total = sum(data.bytes or 0 for data in resolved)
     if not prepared.plan.machine.has_callers_disk and total > spec.resources.disk * 2**30:
         raise UsageError(
             f"The disk is too small: the inputs hold {format_bytes(total)}, and resources.disk is "
-            f"{spec.resources.disk:g} GB. Raise it, or mount them with nfs://."
+            f"{spec.resources.disk:g} GB. Raise it, or read them in place with 'mount: true'."
         )
     if spec.copy_outputs_to:
         _check_destination(location(spec.copy_outputs_to), prepared)
@@ -70,12 +73,15 @@ def _at(wanted: Input, url: str) -> Input:
     return dataclasses.replace(wanted, source=Location(url))
 
 
-def _kept(wanted: Input, earlier: Run | None, prepared: Prepared) -> ResolvedInput | None:
+def _kept(wanted: Input, earlier: Run | None, prepared: Prepared, finder: RunFinder) -> ResolvedInput | None:
     if not earlier or earlier.job.given.get("inputs", {}).get(wanted.name, {}).get("url") != wanted.source.url:
         return None
     url = next(one.source.url for one in earlier.job.inputs if one.name == wanted.name)
     if url.startswith("/"):
         return _on_disk(wanted, Path(url), prepared)
+    if url.startswith("hf://"):  # it names the commit
+        wanted = dataclasses.replace(wanted, source=dataclasses.replace(wanted.source, url=url))
+        return _remote(wanted, prepared, finder.progress)
     if not url.startswith(OWN):
         return None
     if (bucket := earlier.store.bucket).url == prepared.cloud.bucket.url:
@@ -89,7 +95,7 @@ def _find(wanted: Input, prepared: Prepared, finder: RunFinder) -> ResolvedInput
     url = wanted.source.url
     match scheme_of(url):
         case "path":
-            return _on_disk(wanted, (prepared.folder / os.path.expanduser(url)).resolve(), prepared)
+            return _on_disk(wanted, _own_path(wanted, prepared), prepared)
         case "run":
             name, _, path = url.removeprefix("run:").partition("/")
             stored = outputs(run := finder.find_results(name)).files
@@ -105,29 +111,65 @@ def _find(wanted: Input, prepared: Prepared, finder: RunFinder) -> ResolvedInput
             return ResolvedInput(_at(wanted, OWN + model.version.folder), carried.bytes) if is_at_hand else carried
         case "nfs":
             return ResolvedInput(wanted)
+    return _remote(wanted, prepared, finder.progress)
+
+
+def _remote(wanted: Input, prepared: Prepared, progress: Progress) -> ResolvedInput:
+    source, secrets = wanted.source, _secrets(prepared)
     try:
-        return ResolvedInput(wanted, _probe(wanted.source, _secrets(prepared)))
+        if not source.url.startswith("hf://"):
+            return ResolvedInput(wanted, _probe(wanted, secrets))
+        mirror = source.endpoint or prepared.plan.spec.env.get("HF_ENDPOINT") or os.environ.get("HF_ENDPOINT")
+        wanted = dataclasses.replace(wanted, source=(source := dataclasses.replace(source, endpoint=mirror)))
+        repository = HubRepository(source, secrets)
+        pinned = dataclasses.replace(wanted, source=dataclasses.replace(source, url=repository.pin()))
+        return ResolvedInput(pinned, sum(file.size for file in repository.files()))
     except (CloudError, Refused) as error:
         if isinstance(error, NoSuchBucket) or getattr(error, "is_missing", False):
             raise UsageError(str(error)) from None
-        finder.progress.note(f"The input '{wanted.name}' could not be checked from here. {error}")
+        progress.note(f"The input '{wanted.name}' could not be checked from here. {error}")
         return ResolvedInput(wanted)
 
 
+def measure_inputs(prepared: Prepared, live: Progress | None) -> dict[str, int]:
+    """Returns the sizes for a preview. Unless it is `live`, they are only those of the caller's own files."""
+    sizes = {}
+    for wanted in as_given(prepared.plan.spec.inputs):
+        scheme, size = scheme_of(wanted.source.url), None
+        with contextlib.suppress(OSError, UsageError):  # a launch says what is wrong
+            if scheme == "path":
+                size = _on_disk(wanted, _own_path(wanted, prepared), prepared).bytes
+            elif live and scheme not in ("run", "model", "nfs"):
+                size = _remote(wanted, prepared, live).bytes
+        if size is not None:
+            sizes[wanted.name] = size
+    return sizes
+
+
+def _own_path(wanted: Input, prepared: Prepared) -> Path:
+    return (prepared.folder / os.path.expanduser(wanted.source.url)).resolve()
+
+
 def _secrets(prepared: Prepared) -> dict[str, str]:
-    return {name: os.environ[name] for name in prepared.plan.spec.private_variables}
+    return {name: os.environ.get(name, "") for name in prepared.plan.spec.private_variables}
 
 
-def _probe(source: Location, secrets: dict[str, str]) -> int:
-    """Returns the size of a single file. A folder may have millions, so it is not listed."""
+def _probe(wanted: Input, secrets: dict[str, str]) -> int:
+    """Returns the bytes to copy. A folder may have millions of files, so only its first are counted."""
+    source = wanted.source
     if source.url.startswith("http"):
         return WebFile(source.url, next(map(secrets.get, source.secrets), None)).size() or 0
     bucket, key = open_location(source, secrets, storage_token)
-    if key and (single := bucket.head(key)):
+    single = bucket.head(key) if key else None
+    if single and single.size and wanted.mount:
+        raise UsageError(f"{source.url} is one file, and only a folder can be mounted. Name its folder.")
+    if single and single.size:
         return single.size
-    if not bucket.has_any(key):
+    if (size := bucket.size_of(key, 1 if wanted.mount else MOST_FILES_MEASURED)) is None and (
+        wanted.mount or not single
+    ):
         raise UsageError(f"{source.url} does not exist, or is empty. Check its name.")
-    return 0
+    return 0 if wanted.mount else size or 0
 
 
 def _check_destination(destination: Location, prepared: Prepared) -> None:

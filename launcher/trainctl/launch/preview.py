@@ -1,6 +1,7 @@
 """What a launch would create, be allowed to do and cost."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ from trainctl.clouds.base import ResourceChange, ResourcePlan
 from trainctl.launch.prepare import Prepared
 from trainctl.plan import policy
 from trainctl.plan.bind import SUFFIX_LENGTH, LaunchDetails, bind, run_id
+from trainctl.plan.inputs import copy_note
 from trainctl.plan.prices import Extras
 from trainctl.system.progress import Progress
 
@@ -49,7 +51,7 @@ class Preview:
         late = max(WATCHDOG_TICK, timings.recheck + 3 * timings.tick)
         overrun = dearest and round(dearest * (timings.overdue + late) / 3600, 2)
         standing = self.resources.image_usd_per_month
-        extras = cloud.prices.extras(plan.machine, plan.spec.resources.disk) if cloud.prices else Extras()
+        extras = cloud.prices.extras(plan.machine) if cloud.prices else Extras()
         parts = [round(usd * plan.vms, 4) for usd in (extras.disk, extras.address, extras.requests)]
         total = None if plan.hourly_usd is None else round(plan.hourly_usd + sum(parts), 4)
         worst = None if plan.max_usd is None else round(plan.max_usd + sum(parts) * self._most_hours, 2)
@@ -82,6 +84,7 @@ class Preview:
         return [
             {
                 **{name: getattr(placement, name) for name in ("zone", "region", "machine", "spot")},
+                "purchase": plan.spec.resources.model_copy(update={"spot": placement.spot}).purchase,
                 "gpus": str(gpus) if (gpus := plan.alternatives[placement.alternative].machine.gpus) else None,
                 "node_hourly_usd": placement.hourly_usd and round(placement.hourly_usd, 4),
                 "hourly_usd": placement.hourly_usd and round(placement.hourly_usd * plan.vms, 4),
@@ -102,6 +105,8 @@ class Preview:
                 for resource in of_stack
             ],
             "placements": self.placements,
+            "fabric": plan.machine.fabric,
+            "local_nvme_gb": plan.machine.local_disks and plan.machine.local_disks.gb,
             "recipe": plan.recipe and {"hash": plan.recipe.digest, "files": plan.recipe.files},
             "grants": [dataclasses.asdict(grant) for grant in resources.grants],
             "notes": resources.notes,
@@ -114,12 +119,14 @@ class Preview:
         return document
 
 
-def preview(prepared: Prepared, live: Progress | None = None) -> Preview:
-    """This contacts no cloud, unless `live` is given."""
+def preview(prepared: Prepared, live: Progress | None = None, input_sizes: Mapping[str, int] | None = None) -> Preview:
+    """This contacts no cloud, unless `live` is given. With `input_sizes`, it says if the inputs are slow to copy."""
     plan, cloud = prepared.plan, prepared.cloud
     placeholder = LaunchDetails(
         run_id(plan.name, "0" * SUFFIX_LENGTH), "you", PLACEHOLDER_TIME, cloud.self_delete, cloud.timings
     )
     resources = cloud.planner.of_launch(plan, bind(plan, placeholder)) if cloud.planner else ResourcePlan()
+    if input_sizes is not None and (note := copy_note(plan, input_sizes)):
+        resources = dataclasses.replace(resources, notes=[*resources.notes, note])
     changes = cloud.require(cloud.planner, "--live").changes(plan, resources, live) if live else None
     return Preview(prepared, resources, policy.violations(plan), changes)

@@ -193,7 +193,7 @@ def _create_in_first_zone_with_room(run: Run, progress: Progress) -> None:
     for zone in job.zones:
         if run.store.replay().ending:
             return
-        _lease(run, leased_until := time.time() + job.timings.lease)
+        _lease(run, leased_until := time.time() + job.first_lease)
         try:
             _create_in(zone, run, progress)
         except LaunchFailed as failure:

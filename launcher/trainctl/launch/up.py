@@ -15,6 +15,7 @@ from trainctl.launch.provision import Request, provision
 from trainctl.launch.resume import prepare_again
 from trainctl.launch.secret_values import read_secrets
 from trainctl.plan import policy
+from trainctl.plan.inputs import copy_note
 from trainctl.runs.finder import RunFinder
 from trainctl.runs.restore_points import no_checkpoint
 from trainctl.runs.run import Run
@@ -70,6 +71,8 @@ class Launcher:
             )
         prepared.cloud.account.sign_in()
         inputs = find_inputs(prepared, RunFinder(plan.workspace, self.progress), earlier)
+        if note := copy_note(plan, {one.input.name: one.bytes or 0 for one in inputs}):
+            self.progress.warn(note)
         if shown.resources.stacks:
             self.confirm("Create this?")
         return provision(Request(prepared, archive, secret_values, inputs, source, self.queue), self.progress)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 
 from trainctl.plan.build import Alternative, Plan
+from trainctl.plan.purchase import flex_start_of
 from trainctl.records.data import Container, Input, Location
 from trainctl.records.job import BootImage, Failover, Git, Job, VmKind, VmSettings
 from trainctl.records.timings import Timings
@@ -49,15 +50,27 @@ def location(typed: locations.Location) -> Location:
 
 
 def as_given(inputs: dict[str, locations.Input]) -> tuple[Input, ...]:
-    return tuple(Input(name, location(typed), typed.extract, typed.sha256) for name, typed in inputs.items())
+    return tuple(
+        Input(name, location(typed), typed.extract, typed.sha256, typed.mount, typed.path)
+        for name, typed in inputs.items()
+    )
 
 
-def _kind(plan: Plan, alternative: Alternative, launch: LaunchDetails) -> VmKind:
+def _kind(alternative: Alternative, launch: LaunchDetails) -> VmKind:
     machine, recipe = alternative.machine, alternative.recipe
     if not (recipe and machine.disk_type):
         return VmKind(None, None)
     gpu_type = machine.gpus.type if machine.gpus else None
-    vm = VmSettings(gpu_type, machine.disk_type, plan.spec.resources.disk, machine.compact, asdict(recipe))
+    vm = VmSettings(
+        gpu_type=gpu_type,
+        disk_type=machine.disk_type,
+        free_disk_gb=machine.free_boot_gb,
+        compact=machine.compact,
+        recipe=asdict(recipe),
+        reservation=machine.reservation,
+        fabric=machine.fabric,
+        local_disks=machine.local_disks,
+    )
     return VmKind(launch.images.get(recipe.digest), vm)
 
 
@@ -76,17 +89,24 @@ def _failover(plan: Plan, kinds: tuple[VmKind, ...], launch: LaunchDetails) -> F
     )
 
 
+def _wait_for_agents(plan: Plan, timings: Timings) -> float:
+    if plan.spec.resources.flex_start and plan.recipe:  # the VMs come together, and none is replaced
+        return timings.startup
+    return min(plan.spec.limits.capacity_wait, SILENT_VM_WAIT) if plan.moves else plan.spec.limits.capacity_wait
+
+
 def bind(plan: Plan, launch: LaunchDetails) -> Job:
     spec, (seconds, reason) = plan.spec, plan.limit
-    kinds = tuple(_kind(plan, alternative, launch) for alternative in plan.alternatives)
+    kinds = tuple(_kind(alternative, launch) for alternative in plan.alternatives)
     first = kinds[plan.placements[0].alternative]
+    flex_start = flex_start_of(plan, launch.timings)
     return Job(
         id=launch.id,
         name=plan.name,
         owner=launch.owner,
         labels=spec.labels,
         created=launch.now,
-        deadline=launch.now + seconds,
+        deadline=launch.now + seconds + (flex_start.wait if flex_start else 0),
         deadline_reason=reason,
         cloud=spec.cloud,
         zones=tuple(dict.fromkeys(placement.zone for placement in plan.placements)),
@@ -105,7 +125,8 @@ def bind(plan: Plan, launch: LaunchDetails) -> Job:
         env=spec.env,
         outputs=spec.outputs,
         retries=spec.limits.retries,
-        capacity_wait=min(spec.limits.capacity_wait, SILENT_VM_WAIT) if plan.moves else spec.limits.capacity_wait,
+        capacity_wait=_wait_for_agents(plan, launch.timings),
+        flex_start=flex_start,
         timings=launch.timings,
         plan_hash=plan.hash,
         spec=plan.resolved_spec(),

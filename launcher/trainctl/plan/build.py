@@ -1,15 +1,15 @@
 """The plan: all that a launch will do, but for its id, its clock and its account."""
 
-import dataclasses
 import hashlib
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from trainctl.plan import sweep as sweeps
+from trainctl.plan.catalog import LOCAL_SSD
 from trainctl.plan.machine import Machine
 from trainctl.plan.placements import affordable, candidates
 from trainctl.records.placements import MAX_GROUPS, MAX_PLACEMENTS, Placement
@@ -79,6 +79,8 @@ class Plan:
             if failover.finish_by and alternative.machine.is_sold_on_demand:
                 fallbacks += candidates(alternative.machine, number, offered, spot=False)
         usual = affordable(usual, failover.max_price)
+        if self.spec.resources.flex_start and not self.moves:  # a request queues in one zone
+            return usual[:1]
         if not self.moves:
             return [one for one in usual if (one.alternative, one.region) == (usual[0].alternative, usual[0].region)]
         return usual + affordable(fallbacks, None) if usual else []
@@ -141,6 +143,10 @@ class Plan:
             return 3600 * cost / self.hourly_usd, Reason.COST_LIMIT
         return seconds, Reason.TIME_LIMIT
 
+    def with_machines(self, change: Callable[[Machine], Machine]) -> "Plan":
+        alternatives = tuple(replace(one, machine=change(one.machine)) for one in self.alternatives)
+        return replace(self, alternatives=alternatives)
+
     @property
     def max_usd(self) -> float | None:
         if self.max_hourly_usd is None:
@@ -157,7 +163,7 @@ class Plan:
             spec["resources"] |= {
                 "machine": machine.type,
                 "gpus": machine.gpus and str(machine.gpus),
-                "disk_type": machine.disk_type,
+                "disk_type": LOCAL_SSD if machine.local_disks else machine.disk_type,
             }
         return spec
 
@@ -166,7 +172,7 @@ class Plan:
         covered = {
             "spec": self.resolved_spec(),
             "workspace": self.workspace.model_dump(mode="json"),
-            "machines": [dataclasses.asdict(one.machine.without_prices()) | {"notes": ()} for one in self.alternatives],
+            "machines": [one.machine.as_reviewed() for one in self.alternatives],
             "explicit": self.spec.explicit_limits,
             "prunes": self.spec.checkpoints.prunes,
             "recipes": [one.recipe and one.recipe.digest for one in self.alternatives],

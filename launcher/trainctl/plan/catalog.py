@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from trainctl.records.hardware import Fabric, LocalDisks, Purchase
 from trainctl.spec.faults import Problem, closest, either, quoted, suggest
 from trainctl.spec.model import Gpus, Resources
 
 CPUS_PER_GPU = 4
 """A machine with fewer cannot load data fast enough, so it is chosen only if the spec asks for it."""
+LOCAL_SSD = "local-ssd"
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,20 @@ class MachineOffer:
     disk_types: tuple[str, ...]
     """The types that the boot disk can have, the default first."""
     spot_only: bool = False
+    """It is not sold on demand."""
+    local_disks: tuple[LocalDisks, ...] = ()
+    """The local NVMe that it comes with, or else each amount that can be asked for, the least first."""
+    fabric: Fabric | None = None
+
+    def local_disks_for(self, wanted: Resources) -> LocalDisks | None:
+        """A spec that names another type of disk has its files there, and the local disks are left alone."""
+        enough = next((disks for disks in self.local_disks if disks.gb >= wanted.disk), None)
+        is_default = enough is not None and not enough.attached and not wanted.disk_type
+        return enough if is_default or asks_for_local_disks(wanted) else None
+
+
+def asks_for_local_disks(wanted: Resources) -> bool:
+    return (wanted.disk_type or "").strip().lower() == LOCAL_SSD
 
 
 @dataclass(frozen=True)
@@ -76,12 +92,16 @@ class Catalog:
         elif not gpus:
             offers = [offer for offer in offers if not offer.gpus]
         offers = self._large_enough(offers, wanted)
-        if not wanted.spot and all(offer.spot_only for offer in offers):
+        is_on_demand = wanted.purchase is Purchase.ON_DEMAND
+        if is_on_demand and all(offer.spot_only for offer in offers):
             raise Problem(
                 "resources.gpus" if gpus else "resources.machine",
-                f"{self.cloud} sells {offers[0].machine} only as spot. Add 'spot: true'.",
+                f"{self.cloud} sells {offers[0].machine} only as spot, by flex-start or in a reservation. "
+                "Add 'spot: true', 'flex_start: true' or 'reservation: NAME'.",
             )
-        offers = [offer for offer in offers if wanted.spot or not offer.spot_only]
+        offers = [offer for offer in offers if not (is_on_demand and offer.spot_only)]
+        if asks_for_local_disks(wanted):
+            offers = [offer for offer in offers if offer.local_disks_for(wanted)] or offers
         if wanted.placement == "compact":
             offers = [offer for offer in offers if offer.compact] or offers
         fed = [offer for offer in offers if not gpus or offer.cpus >= CPUS_PER_GPU * gpus.number]

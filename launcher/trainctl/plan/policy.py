@@ -29,7 +29,8 @@ def violations(plan: Plan) -> list[str]:
             "Ask for fewer nodes or GPUs."
         )
     if policy.require_spot and not spec.resources.spot:
-        violated.append("policy.require_spot: the run is on demand. Add 'spot: true' under 'resources'.")
+        bought = spec.resources.purchase.label
+        violated.append(f"policy.require_spot: the run is {bought}. Add 'spot: true' under 'resources'.")
     if policy.require_spot and spec.failover.finish_by:
         violated.append("policy.require_spot: failover.finish_by may move the run to on-demand machines. Remove it.")
     return violated

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from trainctl.plan.catalog import Price
-from trainctl.records.timings import Timings
+from trainctl.records.timings import STEADY_FACTOR, Timings
 from trainctl.spec.model import Gpus
 
 HOURS_A_MONTH = 730
@@ -37,6 +37,7 @@ def price_key(machine: str, gpus: Gpus | None, is_attached: bool) -> str:
 
 def requests_usd(timings: Timings, write_usd: float, read_usd: float) -> float:
     """Returns what an hour's bucket requests cost for a node that prints and logs steadily. A list is a write."""
-    heartbeats, lists, logs_and_metrics = 1 / timings.heartbeat, 0.75 / timings.heartbeat, 1.5 / timings.ship_logs
-    writes = heartbeats + lists + logs_and_metrics + 1 / timings.sync_outputs
+    heartbeats, lists = 1 / timings.heartbeat, 0.75 / timings.heartbeat
+    shipped = (1.6 / timings.ship_logs + 1 / timings.sync_outputs + 1 / timings.sample) / STEADY_FACTOR
+    writes = heartbeats + lists + shipped
     return 3600 * (writes * write_usd + read_usd / (2 * timings.poll))

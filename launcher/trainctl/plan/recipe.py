@@ -1,6 +1,7 @@
 """The recipe that a spec and its machine call for."""
 
 from trainctl.plan.machine import Machine
+from trainctl.records.hardware import Fabric
 from trainctl.spec.faults import Problem
 from trainctl.spec.model import Spec
 from trainctl_images import Recipe
@@ -15,13 +16,15 @@ _WITH_NVSWITCH = ("a100", "a100-80gb", "h100", "h100-mega", "h200", "b200")
 _TORCH_INDEX = "https://download.pytorch.org/whl"
 
 
-def _packages(spec: Spec) -> list[str]:
+def _packages(spec: Spec, machine: Machine) -> list[str]:
     has_mpi = spec.container or any("mpich" in name or "openmpi" in name for name in spec.boot_image.apt)
     packages = []
     if spec.launcher == "mpi" and not has_mpi:
         packages += ["openmpi-bin", "libopenmpi-dev"]
     if any(source.scheme == "nfs" for source in spec.inputs.values()):
         packages.append("nfs-common")
+    if machine.local_disks:
+        packages.append("mdadm")
     return packages
 
 
@@ -48,9 +51,11 @@ def recipe_for(spec: Spec, requirements: str, machine: Machine, problems: list[P
         torch_index=torch_index or None,
         container=bool(spec.container),
         torch=spec.launcher not in ("tensorflow", "mxnet"),
-        apt=tuple(sorted({*wanted.apt, *_packages(spec)})),
+        apt=tuple(sorted({*wanted.apt, *_packages(spec, machine)})),
         requirements=requirements,
         run=wanted.run or "",
         secure_boot=machine.secure_boot,
         keeps_newer_driver=":ubuntu-hpc:" in machine.image.lower(),
+        fabric=machine.fabric.value if machine.fabric in (Fabric.ROCE, Fabric.TCPXO) and machine.fabric else None,
+        mounts=tuple(sorted({source.scheme for source in spec.inputs.values() if source.mount} - {"nfs"})),
     )

@@ -1,6 +1,6 @@
 """The records of checkpoints: what each node offers in a round, and the manifests that the offers make."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from trainctl.sdk import contract
@@ -119,6 +119,12 @@ def library_entries(paths: Iterable[str]) -> set[str]:
     return {entry for entry in indexed if contract.step_of(entry) is not None}
 
 
+def shards_of(files: Collection[SavedFile]) -> list[SavedFile]:
+    """Returns the files of the library's checkpoints that each hold one rank's part."""
+    entries = library_entries(file.path for file in files)
+    return [file for file in files if file.entry in entries and contract.is_of_one_rank(file.path.partition("/")[2])]
+
+
 def folders_of(path: str) -> Iterator[str]:
     """Yields the folders that hold the path, innermost first."""
     while path := path.rpartition("/")[0]:
@@ -132,6 +138,11 @@ def shown(path: str) -> str:
 
 def blob_name(attempt: int, round_number: int, token: str) -> str:
     return f"{attempt}-{round_number}-{token}"
+
+
+def is_inherited(file: SavedFile) -> bool:
+    """Says whether the file was copied from an earlier run, which happens before attempt 1."""
+    return file.blob.startswith(blob_name(0, 0, ""))
 
 
 def garbage(blobs: Iterable[str], attempt: int, round_number: int, needed: Iterable[SavedFile]) -> set[str]:

@@ -23,7 +23,11 @@ MARKER = json.dumps({"format": FORMAT}).encode()
 
 
 def encode(record: Any, **extra: str) -> bytes:
-    return json.dumps({"format": FORMAT, **extra, **_fields(record)}, default=_fields).encode()
+    return json.dumps({"format": FORMAT, **extra, **_fields(record)}, default=_plain).encode()
+
+
+def _plain(part: Any) -> Any:
+    return sorted(part) if isinstance(part, frozenset) else _fields(part)
 
 
 def _fields(part: Any) -> dict[str, Any]:
@@ -61,9 +65,9 @@ def _builder(kind: Any) -> Callable[[Any], Any]:
     if origin in (types.UnionType, typing.Union):  # always `X | None`
         present = _builder(arguments[0])
         return lambda value: None if value is None else present(value)
-    if origin is tuple:
+    if origin in (tuple, frozenset):
         item = _builder(arguments[0])
-        return lambda value: tuple(map(item, value))
+        return lambda value: origin(map(item, value))
     if origin is None and isinstance(kind, type):
         if dataclasses.is_dataclass(kind):
             fields = {name: _builder(hint) for name, hint in typing.get_type_hints(kind).items()}

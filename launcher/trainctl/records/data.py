@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 OWN = "bucket:"
 """This begins the URL of a file or folder in the run's own bucket, whose keys are escaped."""
+HUB_URL = r"hf://(?:(datasets|spaces|models)/)?([\w.-]+/[\w.-]+)(?:@([^/\s]+))?(?:/(.*))?"
+"""Its groups are the kind of repository, its name, a revision and a path."""
 GOOGLE_REGISTRY = r"[a-z0-9-]+-docker\.pkg\.dev|([a-z]+\.)?gcr\.io"
 AZURE_REGISTRY = r"[a-z0-9-]+\.azurecr\.io"
 
@@ -22,10 +24,16 @@ class Input:
     source: Location
     extract: bool = False
     sha256: str | None = None
+    mount: bool = False
+    path: str | None = None
+
+    @property
+    def is_nfs(self) -> bool:
+        return self.source.url.startswith("nfs://")
 
     @property
     def is_mounted(self) -> bool:
-        return self.source.url.startswith("nfs://")
+        return self.mount or self.is_nfs
 
 
 @dataclass(frozen=True)

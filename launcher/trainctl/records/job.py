@@ -7,6 +7,7 @@ from typing import Any
 
 from trainctl.records import keys
 from trainctl.records.data import OWN, Container, Input, Location
+from trainctl.records.hardware import Fabric, FlexStart, LocalDisks, Purchase, Reservation
 from trainctl.records.placements import Placement
 from trainctl.records.reasons import Reason
 from trainctl.records.space import Point, Sweep
@@ -37,6 +38,9 @@ class VmSettings:
     """Whether the VMs are placed close together."""
     recipe: dict[str, Any]
     """The fields of the image's recipe. Each VM runs it at its first boot, unless the image is baked."""
+    reservation: Reservation | None = None
+    fabric: Fabric | None = None
+    local_disks: LocalDisks | None = None
 
 
 @dataclass(frozen=True)
@@ -145,13 +149,38 @@ class Job:
     """It waits for the team's GPUs. The record is then written once more, with its clock started anew."""
     failover: Failover | None = None
     auto_checkpoints: bool | None = None
-    """With None, trainers are saved and resumed if the run is on spot."""
+    """With None, trainers are saved and resumed if the run is interruptible."""
     metric_patterns: tuple[str, ...] = ()
     stall: float | None = None
     gives_stacks: bool = False
     """The agents of earlier releases cannot read a `StackRequest`."""
     explicit: tuple[str, ...] = ()
     """The user set these fields, which mean something else when they are left at their defaults."""
+    flex_start: FlexStart | None = None
+    """With this, `deadline` is the latest that there can be. The real one counts from when the VMs come."""
+
+    @property
+    def vms_end(self) -> float | None:
+        """When the run's reservation ends, if it has one that does."""
+        return self.vm.reservation.ends if self.vm and self.vm.reservation else None
+
+    @property
+    def is_interruptible(self) -> bool:
+        """Says whether the cloud may take the VMs while the job runs."""
+        return bool(self.spot or self.flex_start or self.vms_end)
+
+    def purchase(self, spot: bool) -> Purchase:
+        """Returns how the VMs of a placement are bought, given whether it is on spot."""
+        if spot:
+            return Purchase.SPOT
+        if self.vm and self.vm.reservation:
+            return Purchase.RESERVATION
+        return Purchase.FLEX_START if self.flex_start else Purchase.ON_DEMAND
+
+    @property
+    def first_lease(self) -> float:
+        """No agent renews the lease while flex-start queues, so it must last that much longer."""
+        return self.timings.lease + (self.flex_start.wait if self.flex_start else 0)
 
     @property
     def placements(self) -> tuple[Placement, ...]:

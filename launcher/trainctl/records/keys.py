@@ -152,6 +152,10 @@ class RunKeys:
     def slot(self, number: int) -> str:
         return self._at("log", f"{number:08}")
 
+    @property
+    def snapshot(self) -> str:
+        return self._at("snapshot")
+
     def journal(self, number: int) -> str:
         return self._at("journal", f"{number:08}")
 
@@ -193,6 +197,11 @@ class RunKeys:
 
 def chunk(folder: str, node: str, number: int) -> str:
     return f"{folder}/{node}/{number:010}"
+
+
+def chunk_range(folder: str, node: str, first: int, last: int) -> str:
+    """Returns the key of the object that holds these chunks of a log, one to a line."""
+    return chunk(folder, node, first) + (f"-{last:010}" if last > first else "")
 
 
 def pack(folder: str, node: str, number: int) -> str:

@@ -70,6 +70,8 @@ class Close:
     """It failed soon after it began from a provisional restore point. That point is given up, and no retry is spent."""
     blames_hardware: bool = False
     """A node had a hardware fault, and is replaced. No retry is spent."""
+    is_step_final: bool = False
+    """If it is not, and `step` is None, the first node's last heartbeat may have the step."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,23 @@ class Checkpoint:
     """Two nodes had different files under this path."""
     logs: str | None = None
     """This is the manifest of the logs in the checkpoint folders, if they have changed."""
+    is_sharded: bool = False
+    """The point has files that only the node of one rank restores."""
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """The VMs of the next attempt, in rank order. A node must know its rank to restore a sharded point."""
+
+    at: float
+    vms: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Granted:
+    """The VMs of a flex-start run came at this time. Its time limit and its cost count from then."""
+
+    at: float
 
 
 @dataclass(frozen=True)
@@ -197,6 +216,8 @@ Entry = (
     | Close
     | Propose
     | Checkpoint
+    | Lineup
+    | Granted
     | Reject
     | Extend
     | Idle
@@ -212,6 +233,8 @@ _KINDS: dict[str, type[Entry]] = {
     "close": Close,
     "propose": Propose,
     "checkpoint": Checkpoint,
+    "lineup": Lineup,
+    "granted": Granted,
     "reject": Reject,
     "extend": Extend,
     "idle": Idle,
@@ -269,7 +292,14 @@ class History:
     stop: Stop | None = None
     outcome: Outcome | None = None
     checkpoints: tuple[Checkpoint, ...] = ()
-    """These are all the points that were published, oldest first."""
+    """These are the published points, oldest first. A snapshot leaves out old ones that nothing refers to."""
+    points: int = 0
+    """This counts all points that were ever published."""
+    largest_growth: int = 0
+    """No point had more bytes than this beyond the one before it."""
+    lineup: Lineup | None = None
+    """These VMs have the ranks, from the last attempt or a later `Lineup`."""
+    granted: float | None = None
     rejections: tuple[Reject, ...] = ()
     proven: frozenset[str | None] = frozenset()
     """A job has since run on from the provisional points with these manifests."""
@@ -292,7 +322,8 @@ class History:
                 point = next((old for old in reversed(self.checkpoints) if old.manifest == entry.checkpoint), None)
                 on_trial = point if point and self.is_provisional(point) else None
                 attempt = Attempt(entry, logs=self.newest_logs, on_trial=on_trial)
-                return replace(grown, attempts=(*self.attempts, attempt))
+                lineup = Lineup(entry.at, tuple(member.vm for member in entry.members))
+                return replace(grown, attempts=(*self.attempts, attempt), lineup=lineup)
             case End():
                 return grown._amended(end=entry)
             case Close():
@@ -304,6 +335,10 @@ class History:
                 return grown._amended(proposal=entry)
             case Checkpoint():
                 return grown._with_checkpoint(entry)
+            case Lineup():
+                return replace(grown, lineup=entry)
+            case Granted():
+                return replace(grown, granted=entry.at)
             case Reject():
                 return replace(grown, rejections=(*self.rejections, entry))
             case Extend():
@@ -330,7 +365,9 @@ class History:
         history = replace(self, logs=(*self.logs, entry.logs)) if entry.logs else self
         is_point = bool(entry.manifest and not entry.incomplete)
         if is_point:
-            history = replace(history, checkpoints=(*self.checkpoints, entry))
+            growth = max(self.largest_growth, entry.bytes - (self.checkpoints[-1].bytes if self.checkpoints else 0))
+            checkpoints = (*self.checkpoints, entry)
+            history = replace(history, checkpoints=checkpoints, points=self.points + 1, largest_growth=growth)
         elif entry.manifest:
             history = replace(history, incomplete=(*self.incomplete, entry))
         if not entry.attempt:
@@ -383,6 +420,9 @@ class History:
 
     def resume_from(self, keep: int) -> str | None:
         return next((point.manifest for point in self.usable(keep)), None)
+
+    def resumes_sharded(self, keep: int) -> bool:
+        return any(point.is_sharded for point in self.usable(keep)[:1])
 
     @property
     def newest_logs(self) -> str | None:

@@ -44,6 +44,8 @@ class Heartbeat:
     """The running command last made progress at this time. It is None until the command has made its first steps."""
     quiet_for: float = 0
     """The running command has shown neither progress nor other work for this many seconds."""
+    restored_rank: int | None = None
+    """If it is set, the node has restored only this rank's shards."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from trainctl.records import keys, moves
+from trainctl.records.deadlines import deadline_of, limit_message, time_limit_message
 from trainctl.records.job import Job
 from trainctl.records.log import Cause, History, Outcome
 from trainctl.records.nodes import BootFailure
@@ -76,7 +77,13 @@ class Status:
         return self.job.since_launch(self.history.attempts[-1].start.at) > self.move.at
 
     @property
+    def awaits_flex_start(self) -> bool:
+        return bool(self.job.flex_start) and self.history.granted is None and not self.outcome
+
+    @property
     def _is_queued_in_the_cloud(self) -> bool:
+        if self.awaits_flex_start:
+            return True
         if not (self.job.failover and self.is_waiting):
             return False
         has_lost_vms = bool(self.move and self.move.vm_seconds)
@@ -95,7 +102,7 @@ class Status:
 
     @property
     def deadline(self) -> float:
-        return self.job.deadline + self.history.extended
+        return deadline_of(self.job, self.history)
 
     @property
     def inferred(self) -> bool:
@@ -137,7 +144,9 @@ class Status:
             return moves.Usage(sum(each for _, each in seconds), usd)
         if job.queued or (self.outcome and not self.outcome.billed):
             return moves.Usage()
-        return moves.Usage(job.nodes * self.seconds, (job.hourly_usd or 0) * self.seconds / 3600)
+        waited = min(self.seconds, max(0.0, (self.history.granted or end) - job.created)) if job.flex_start else 0
+        billed = self.seconds - waited
+        return moves.Usage(job.nodes * billed, (job.hourly_usd or 0) * billed / 3600, waited)
 
     @property
     def node_hours(self) -> float:
@@ -163,7 +172,7 @@ def status(job: Job, history: History, evidence: LivenessEvidence, now: float) -
 
 def infer_outcome(job: Job, history: History, evidence: LivenessEvidence, now: float) -> Outcome | None:
     """The watchdog writes no outcome, so a reader works out whether and why it has deleted the groups."""
-    overdue = job.deadline + history.extended + job.timings.overdue
+    overdue = deadline_of(job, history) + job.timings.overdue
     silent = (evidence.lease_expires or job.created + job.timings.lease) + job.timings.recheck
     if evidence.move:
         silent = max(silent, moves.alive_until(job, evidence.move) + job.timings.recheck)
@@ -190,6 +199,9 @@ def infer_outcome(job: Job, history: History, evidence: LivenessEvidence, now: f
         return Outcome(deleted_at, reason, "Whoever ended it was interrupted. 'trainctl gc' removes what is left.")
     if not ended and is_waiting:
         return Outcome(deleted_at, Reason.LOST, "It was waiting for VMs, and its watchdog stopped looking for them.")
+    if job.flex_start and not evidence.heartbeats:
+        message = "Flex-start gave no VMs within limits.capacity_wait. Allow more time, or try another zone."
+        return Outcome(deleted_at, Reason.NO_CAPACITY, message, billed=False)
     if not evidence.heartbeats:
         message = (
             "No node ever reported: the cloud gave no VM, or boot stopped before trainctl's service ran. "
@@ -197,7 +209,7 @@ def infer_outcome(job: Job, history: History, evidence: LivenessEvidence, now: f
         )
         return Outcome(deleted_at, Reason.BOOT_FAILED, message)
     if overdue <= silent:
-        return Outcome(deleted_at, job.deadline_reason, limit_message(job, job.deadline_reason))
+        return Outcome(deleted_at, job.deadline_reason, time_limit_message(job, history))
     return Outcome(deleted_at, Reason.LOST, "Every node fell silent, and none came back.")
 
 
@@ -212,10 +224,3 @@ def _no_capacity_message(job: Job, history: History, ended: float) -> str:
     if history.checkpoints:
         advice += f" To go on, run 'trainctl resume {keys.launch_of(job.id)} --queue'."
     return f"No placement gave enough VMs within {limit}. {advice}"
-
-
-def limit_message(job: Job, reason: Reason) -> str:
-    field = "cost" if reason is Reason.COST_LIMIT else "time"
-    if job.sweep:
-        return f"The sweep reached its {field} limit. To run the remaining trials, run 'trainctl resume {job.id}'."
-    return f"The run reached its {field} limit. To go on from its checkpoint, run 'trainctl resume {job.id}'."

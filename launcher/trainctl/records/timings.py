@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+STEADY_FACTOR = 5
+"""In a steady attempt, logs and metrics are sent this many times less often. A request costs the same at any size."""
+
 
 @dataclass(frozen=True)
 class Timings:
@@ -18,6 +21,8 @@ class Timings:
     """This is the grace after the command has failed on another node."""
     ship_logs: float = 3
     """Logs are sent this often, and metrics half as often."""
+    steady: float = 300
+    """Once an attempt has run for this long, its nodes send and look less often: see `STEADY_FACTOR`."""
     sync_outputs: float = 30
     sample: float = 10
     """The GPUs, CPU, memory and disk are read this often."""
@@ -57,6 +62,8 @@ class Timings:
     """Once every placement has been tried, an incomplete cluster is followed by this long with no VMs."""
     startup: float = 900
     """`failover.finish_by` allows at least this long from asking for VMs to training."""
+    last_save: float = 600
+    """A job is stopped this long before its flex-start time or its reservation ends. It has half of that to save."""
     bake: float = 7200
     """A recipe may run for this long. The cloud deletes the VM that runs it after half as long again."""
 

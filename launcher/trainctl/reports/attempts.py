@@ -93,8 +93,6 @@ def _step_of(history: History, manifest: str | None) -> int | None:
 
 
 def _reached(store: RunStore, attempt: Attempt) -> int | None:
-    """If no node was left to say so, the first one's last heartbeat does, to within its interval."""
-    if not attempt.close or attempt.close.step is not None:
+    if not attempt.close or attempt.close.step is not None or attempt.close.is_step_final:
         return attempt.close.step if attempt.close else None
-    beat = store.heartbeat(attempt.start.members[0].node) if attempt.close.cause is Cause.LOST else None
-    return beat.step if beat and beat.ready_for == attempt.number + 1 else None
+    return store.last_reported_step(attempt) if attempt.close.cause is Cause.LOST else None

@@ -50,6 +50,8 @@ def _phase(run: Run, status: Status) -> str:
         return f"Stopping ({history.stop.reason})"
     if status.job.queued:
         return "Queued for the team's GPUs"
+    if status.awaits_flex_start:
+        return "Queued for flex-start VMs. The run starts by itself, also if you close this"
     if status.is_waiting and (history.attempts or status.state is not State.PROVISIONING):
         return "Waiting for VMs. The run goes on trying by itself, also if you close this"
     if sweep := status.job.sweep:

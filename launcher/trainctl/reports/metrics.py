@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from trainctl.records.log import History
 from trainctl.records.metrics import MetricChunk
 from trainctl.runs.run import Run
-from trainctl.store.logs import ChunkReader
+from trainctl.store.metrics import MetricReader
 
 SYSTEM_NODES = 8
 _BATCH = 2**16
@@ -69,7 +69,7 @@ class Metrics:
         run.require_node(node)
         self._run, self._system = run, system
         self._ranks = range(SYSTEM_NODES) if node is None else [node]
-        self._reader = ChunkReader(run.store, run.store.keys.system if system else run.store.keys.metrics)
+        self._reader = MetricReader(run.store, run.store.keys.system if system else run.store.keys.metrics)
         self._logged: dict[str, dict[tuple[int, int], _Logged]] = defaultdict(lambda: defaultdict(_Logged))
         self._curves: dict[str, Curve] = {}
         self.unreadable = 0

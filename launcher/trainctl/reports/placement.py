@@ -37,6 +37,8 @@ def wait_of(status: Status) -> Wait | None:
         return None
     if job.queued:
         return Wait("team_quota", job.created, "the team's GPUs")
+    if status.awaits_flex_start:
+        return Wait("capacity", job.created, f"{plural(job.nodes, 'VM')} from flex-start, which queues for them all")
     if waiting := [wait for lane in status.lanes if (wait := wait_of(lane))]:
         detail = f"VMs for {len(waiting)} of {plural(len(status.lanes), 'lane')}"
         return Wait("capacity", min(wait.since for wait in waiting), detail)

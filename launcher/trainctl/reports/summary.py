@@ -15,7 +15,7 @@ from trainctl.reports.placement import time_split, wait_of
 from trainctl.reports.warnings import warnings
 from trainctl.runs.restore_points import state_of
 from trainctl.runs.run import Run
-from trainctl.store.logs import read_latest
+from trainctl.store.metrics import read_latest
 
 Summary = dict[str, Any]
 
@@ -52,6 +52,7 @@ def summary(run: Run, status: Status) -> Summary:
         "nodes_up": status.nodes_up,
         "machine": status.placement.machine if status.placement else job.machine,
         "placement": _placement(status),
+        "purchase": job.purchase(status.placement.spot if status.placement else job.spot),
         "placements": len(job.placements) if job.failover else 1,
         "waiting": _waiting(status),
         "time": dataclasses.asdict(time_split(run.store, status)),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import pairwise
 from pathlib import PurePosixPath
 
 from trainctl.failover.policy import plan_route
@@ -70,7 +69,7 @@ def _of_deadline(status: Status) -> Iterator[str]:
 
 def _holds(warning: NodeWarning, store: RunStore, status: Status) -> bool:
     if warning.points is not None:
-        return warning.points == len(status.history.checkpoints) and status.state is not State.SUCCEEDED
+        return warning.points == status.history.points and status.state is not State.SUCCEEDED
     if warning.unless_output is None:
         return True
     if not status.outcome:  # another node may yet write it
@@ -110,9 +109,8 @@ def _of_checkpoints(job: Job, history: History) -> Iterator[str]:
             "A node was lost with nothing saved, so the job starts from the beginning. Save into "
             "$TRAINCTL_CHECKPOINT_DIR, name the script's folder in checkpoints.paths, or use trainctl.Checkpointer."
         )
-    sizes = [0, *(point.bytes for point in history.checkpoints)]
-    largest_save = max((after - before for before, after in pairwise(sizes)), default=0)
-    if not job.prunes and sizes[-1] >= max(SLOW_RESTORE_BYTES, SAVES_IN_A_LARGE_FOLDER * largest_save):
+    size = history.checkpoints[-1].bytes if history.checkpoints else 0
+    if not job.prunes and size >= max(SLOW_RESTORE_BYTES, SAVES_IN_A_LARGE_FOLDER * history.largest_growth):
         yield (
             f"The checkpoint folder has grown past {format_bytes(SLOW_RESTORE_BYTES)}, and each new node fetches all "
             "of it. Have the script delete its old saves, or set checkpoints.keep."

@@ -6,11 +6,13 @@ import time
 
 from trainctl.errors import RecordError, UsageError
 from trainctl.plan import policy
+from trainctl.records.deadlines import last_moment_to_stop
 from trainctl.records.log import Extend
 from trainctl.records.moves import budget_usd
 from trainctl.records.nodes import by_number
 from trainctl.records.status import Status
 from trainctl.runs.run import Run
+from trainctl.spec.units import format_duration
 from trainctl.store.bucket import in_parallel
 from trainctl.system.home import owner
 from trainctl.system.progress import Progress
@@ -77,6 +79,15 @@ def _close_zone(lane: Run, seconds: float) -> str:
     raise RecordError(f"{lane.store.bucket.url}/{lane.store.keys.moves} is empty. Destroy the run, and resume it.")
 
 
+def _require_vms_until(deadline: float, status: Status) -> None:
+    job, advice = status.job, f"When it has ended, run 'trainctl resume {status.job.id}'."
+    if job.flex_start:
+        raise UsageError(f"The time of flex-start VMs is fixed when they are asked for. {advice}")
+    if deadline > (last := last_moment_to_stop(job, status.history)):
+        room = f"Add at most {format_duration(int(last - status.deadline))}." if last >= status.deadline + 1 else advice
+        raise UsageError(f"The run's reservation ends before that. {room}")
+
+
 def extend(run: Run, seconds: float, progress: Progress) -> None:
     """The watchdog moves first: if this is interrupted, the agents still stop at the old deadline."""
     if run.launch is not run:
@@ -85,6 +96,7 @@ def extend(run: Run, seconds: float, progress: Progress) -> None:
     job = run.job
     with run.lock().held(lambda: progress.phase("Waiting for another trainctl that is working on this run")):
         status = live_status(run)
+        _require_vms_until(status.deadline + seconds, status)
         total = status.deadline + seconds - job.created
         cost = job.max_hourly_usd and job.max_hourly_usd * total / 3600
         if cost and (budget := budget_usd(job, status.history.extended + seconds)):

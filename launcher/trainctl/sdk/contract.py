@@ -8,6 +8,9 @@ import re
 from pathlib import Path
 
 CHECKPOINT_DIR = "TRAINCTL_CHECKPOINT_DIR"
+SCRATCH_DIR = "TRAINCTL_SCRATCH_DIR"
+FABRIC_LIBRARIES = "TRAINCTL_FABRIC_LIBRARIES"
+"""This folder has NCCL's plugin for the fabric, and goes first in the job's LD_LIBRARY_PATH."""
 KEEP = "TRAINCTL_CHECKPOINT_KEEP"
 METRICS_FILE = "TRAINCTL_METRICS_FILE"
 STEP_FILE = "TRAINCTL_STEP_FILE"
@@ -31,6 +34,11 @@ def entry_name(step: int) -> str:
 def step_of(name: str) -> int | None:
     match = re.fullmatch(r"step-(\d{9,})", name)
     return int(match[1]) if match else None
+
+
+def is_of_one_rank(name: str) -> bool:
+    """Says whether this file of a checkpoint has one rank's part. Only the node that wrote it gets it back."""
+    return bool(re.fullmatch(r"rank-\d+\.pt|shards/__\d+_\d+\.distcp", name))
 
 
 def files_of(entry: Path) -> list[str]:

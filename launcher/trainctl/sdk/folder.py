@@ -54,6 +54,16 @@ def save_id(entry: Path) -> str | None:
         return None
 
 
+def sizes(entry: Path) -> dict[str, int]:
+    """Returns the size of each file that the index lists. A damaged index lists none, and `verify` reports it."""
+    try:
+        return {
+            name: about["size"] for name, about in json.loads((entry / contract.INDEX).read_text())["files"].items()
+        }
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return {}
+
+
 def commit(folder: Path, step: int, keep: int) -> None:
     """Names the save and prunes old ones. Each rank that wrote on this node calls it, and the first does the work."""
     with contextlib.suppress(FileNotFoundError):

@@ -12,6 +12,7 @@ import io
 import os
 import shutil
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -22,6 +23,7 @@ from typing import Any
 import torch
 
 from trainctl.sdk import contract, folder
+from trainctl.sdk.borrowing import Range, borrow, shard_reader
 from trainctl.sdk.fingerprint import Fingerprint, fingerprint
 from trainctl.sdk.ranks import Ranks
 from trainctl.sdk.state import Buffers, TrainingState, whole
@@ -179,7 +181,8 @@ class Saver:
         for step in (step for step in listed[0] if all(step in others for others in listed)):
             entry, parts, fault = self._directory / contract.entry_name(step), {}, None
             try:
-                parts = self._read(entry)
+                with self._scratch() as scratch:
+                    parts = self._read(entry, Path(scratch))
             except folder.DamagedSave as error:
                 fault = str(error)
             faults, save_ids = zip(*self.ranks.exchange((fault, folder.save_id(entry))))
@@ -200,21 +203,38 @@ class Saver:
         with contextlib.suppress(Exception):
             self._saved = _Saved(step, {name: fingerprint(part) for name, part in self._learned().items()}, {})
 
-    def _read(self, entry: Path) -> dict[str, Any]:
-        if str(self._directory) != os.environ.get(contract.CHECKPOINT_DIR) or contract.STEP_FILE not in os.environ:
-            folder.verify(entry)  # else the agent has just done so
+    @property
+    def _is_restored_by_agent(self) -> bool:
+        return str(self._directory) == os.environ.get(contract.CHECKPOINT_DIR) and contract.STEP_FILE in os.environ
+
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(dir=os.environ.get(contract.SCRATCH_DIR))
+
+    def _own_file(self, entry: Path, scratch: Path) -> Path:
+        """Returns this rank's `rank-N.pt`, and fetches it if another node has it. Every rank must call this."""
+        sizes = {name: size for name, size in folder.sizes(entry).items() if name.startswith("rank-")}
+        name = f"rank-{self.ranks.rank % max(1, len(sizes))}.pt"
+        is_elsewhere = self._is_restored_by_agent and name in sizes and not (entry / name).exists()
+        borrow(self.ranks, entry, [Range(name, 0, sizes[name])] if is_elsewhere else [], scratch)
+        return (scratch if is_elsewhere else entry) / name
+
+    def _read(self, entry: Path, scratch: Path) -> dict[str, Any]:
+        own_file = self._own_file(entry, scratch)
+        if not self._is_restored_by_agent:  # the agent has just checked the files
+            folder.verify(entry)
         saved = _loaded(entry / _SHARED)
         if len(saved["ranks"]) != self.ranks.size:
             self._warn(f"{entry} was saved by {len(saved['ranks'])} rank(s), so data and randomness will differ.")
-        rank = self.ranks.rank % len(saved["ranks"])
-        own = saved["ranks"][rank]
-        return dict(saved["state"] | (_loaded(entry / f"rank-{rank}.pt") if own is None else own))
+        own = saved["ranks"][self.ranks.rank % len(saved["ranks"])]
+        return dict(saved["state"] | (_loaded(own_file) if own is None else own))
 
     def _load_shards(self, entry: Path) -> None:
         if self._state.is_sharded:
             from torch.distributed.checkpoint.state_dict_loader import load
 
-            load(shards := self._state.shards(), checkpoint_id=entry / _SHARDS, process_group=self.ranks.group)
+            with self._scratch() as scratch:
+                reader = shard_reader(self.ranks, entry / _SHARDS, Path(scratch))
+                load(shards := self._state.shards(), storage_reader=reader, process_group=self.ranks.group)
             self._state.load_shards(shards)
 
     def _warn(self, text: str) -> None:

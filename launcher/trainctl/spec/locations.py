@@ -1,11 +1,13 @@
 """Where data comes from and goes to, and the container. Each is one line of text, or a map with more settings."""
 
 import re
+from pathlib import PurePosixPath
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from trainctl.records.data import HUB_URL
 from trainctl.spec.faults import quoted, suggest
 from trainctl.spec.fields import ONE_OR_MANY, Flag, Section, Text, VariableName, matching, scalar
 
@@ -16,6 +18,7 @@ _FORMS = {
     "https": (r"https://[^/\s]+(/.*)?", "https://HOST/PATH"),
     "http": (r"http://[^/\s]+(/.*)?", "http://HOST/PATH"),
     "nfs": (r"nfs://\w[\w.-]*/.*", "nfs://HOST/EXPORT"),
+    "hf": (HUB_URL, "hf://OWNER/NAME"),
     "run": (r"run:[^/]+(/.*)?", "run:ID"),
     "model": (r"model:[\w.-]+(@[\w.-]+)?", "model:NAME@VERSION"),
 }
@@ -23,6 +26,7 @@ _SECRETS = {
     "s3": ((2, 3), "the key's id, its secret and, if there is one, a session token"),
     "gs": ((1,), "a service account's JSON key"),
     "az": ((1,), "a SAS token"),
+    "hf": ((1,), "a Hugging Face token"),
     "https": ((1,), "a bearer token"),
     "http": ((1,), "a bearer token"),
 }
@@ -45,9 +49,17 @@ def _url(typed: str) -> str:
         raise ValueError("this holds a login, which every teammate could read. Use {url: ..., secrets: [NAME]}.")
     if not re.fullmatch(_FORMS[scheme][0], url):
         raise ValueError(f"{quoted(url)} is not {_FORMS[scheme][1]}.")
-    if scheme in ("gs", "az", "s3") and "*" in url:
+    if scheme in ("gs", "az", "s3", "hf") and "*" in url:
         raise ValueError(f"{quoted(url)} is a pattern. Name a file or a folder.")
     return url
+
+
+def _link_path(typed: str) -> str:
+    path = PurePosixPath(re.sub("^//+", "/", typed.strip()))
+    is_others_home = str(path).startswith("~") and path.parts[0] != "~"
+    if str(path) in ("/", ".", "~") or ".." in path.parts or is_others_home or re.search(r"[*?$]", typed):
+        raise ValueError(f"{quoted(typed)} is no place for an input. Give a path like '/data', '~/data' or 'data'.")
+    return str(path)
 
 
 def or_just(kind: type[Section], field: str) -> BeforeValidator:
@@ -63,7 +75,7 @@ class Location(Section):
         Annotated[str, matching(r"https?://[^/@\s]+(/\S*)?", "an address", "https://s3.example.org", keep_case=True)]
         | None
     ) = None
-    """Set this to the address of an S3-compatible store."""
+    """Set this to the address of an S3-compatible store, or of a mirror of Hugging Face's hub."""
     region: Text | None = None
     """This is an S3 bucket's region. By default trainctl asks AWS for it."""
     secrets: Annotated[tuple[VariableName, ...], ONE_OR_MANY] = ()
@@ -75,8 +87,8 @@ class Location(Section):
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> "Location":
-        if (self.endpoint or self.region) and self.scheme != "s3":
-            raise ValueError("'endpoint' and 'region' are for s3:// alone. Remove them.")
+        if (self.region and self.scheme != "s3") or (self.endpoint and self.scheme not in ("s3", "hf")):
+            raise ValueError("'region' is for s3:// alone, and 'endpoint' for s3:// and hf://. Remove them.")
         counts, meaning = _SECRETS.get(self.scheme, ((), "none"))
         if self.secrets and len(self.secrets) not in counts:
             raise ValueError(f"the 'secrets' of such a location are {meaning}. Give the names of their variables.")
@@ -88,11 +100,17 @@ class Input(Location):
     """Unpack a tar or zip archive into a folder."""
     sha256: Annotated[str, matching("[0-9a-f]{64}", "a SHA-256", "e3b0c442...b855")] | None = None
     """A single file must have this checksum, before it is extracted."""
+    mount: Flag = False
+    """Mount a gs:// or az:// folder read-only, and read its files from the bucket as the job opens them."""
+    path: Annotated[str, scalar(_link_path)] | None = None
+    """The input is here too. It is absolute, begins with ~/, or is relative to the workdir."""
 
     @model_validator(mode="after")
     def _can_be_read(self) -> "Input":
-        if self.scheme == "nfs" and (self.extract or self.sha256):
-            raise ValueError("nfs:// is mounted and not copied. Remove 'extract' and 'sha256'.")
+        if self.mount and self.scheme not in ("gs", "az", "nfs"):
+            raise ValueError("only gs:// and az:// can be mounted. Remove 'mount', or put the data in such a bucket.")
+        if (self.mount or self.scheme == "nfs") and (self.extract or self.sha256):
+            raise ValueError(f"{self.scheme}:// is mounted and not copied. Remove 'extract' and 'sha256'.")
         return self
 
 

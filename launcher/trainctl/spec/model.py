@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
+from trainctl.records.hardware import Purchase
 from trainctl.spec.faults import quoted
 from trainctl.spec.fields import (
     ONE_OR_MANY,
@@ -129,11 +130,19 @@ class Resources(Section):
     processes: Annotated[int, between(1, 1024)] | None = None
     """Processes on each node. The default is one for each GPU, or else 1."""
     disk: Gigabytes = Field(default=100, json_schema_extra={"default": "100GB"})
-    """Space free for the job, beyond the boot image."""
+    """Space free for the job. It is on local NVMe where the machine has that much, and otherwise on the boot disk."""
     disk_type: Text | None = None
-    """The cloud's name for a kind of disk. The default suits the machine."""
+    """The cloud's name for a kind of disk, or local-ssd for local NVMe. The default suits the machine."""
     spot: Flag = False
     """Use cheaper machines that the cloud may take back."""
+    reservation: Text | None = None
+    """Use this reservation of GCP's, or this capacity reservation group of Azure's."""
+    reservation_bound: Flag | None = None
+    """Whether it needs GCP's reservation-bound model. A launch looks that up, and an export cannot."""
+    flex_start: Flag = False
+    """Queue with GCP until it can give all the nodes together, for limits.time."""
+    fabric: Annotated[Literal["auto", "none"], one_of("auto", "none")] = "auto"
+    """auto connects the GPUs of two or more nodes by the fastest network that the machine has."""
     placement: Annotated[Literal["auto", "compact", "none"], one_of("auto", "compact", "none")] = "auto"
     """auto puts two or more nodes close together where the machine allows it."""
 
@@ -141,6 +150,14 @@ class Resources(Section):
     def gpu(self) -> Gpus | None:
         """The first choice."""
         return self.gpus[0] if self.gpus else None
+
+    @property
+    def purchase(self) -> Purchase:
+        if self.spot:
+            return Purchase.SPOT
+        if self.reservation:
+            return Purchase.RESERVATION
+        return Purchase.FLEX_START if self.flex_start else Purchase.ON_DEMAND
 
     def alternatives(self) -> list["Resources"]:
         return [self.model_copy(update={"gpus": (gpus,)}) for gpus in self.gpus] or [self]
@@ -174,7 +191,7 @@ class Checkpoints(Section):
     paths: Annotated[tuple[Annotated[InnerPath, AfterValidator(_not_the_workdir)], ...], ONE_OR_MANY] = ()
     """Folders in the workdir that are treated like $TRAINCTL_CHECKPOINT_DIR."""
     auto: Flag | None = None
-    """Save the Hugging Face Trainer and Lightning at a notice, and resume them. The default is on for spot."""
+    """Save the Hugging Face Trainer and Lightning at a notice, and resume them. It is on where VMs can be lost."""
 
     @property
     def prunes(self) -> bool:
@@ -194,13 +211,13 @@ class Failover(Section):
 
 class Limits(Section):
     time: Duration = Field(default=24 * 3600, json_schema_extra={"default": "24h"})
-    """Wall clock from launch. With `failover.finish_by`, the default is a tenth more than that."""
+    """Wall clock from launch, or from when flex-start VMs come. With `finish_by`, the default is a tenth more."""
     cost: Dollars | None = None
     """US dollars, estimated from list prices."""
     retries: Annotated[int, between(0, 100)] = 0
     """Restarts after the command fails. Losing a node spends none."""
     capacity_wait: Duration = Field(default=30 * 60, json_schema_extra={"default": "30m"})
-    """How long a run may be short of VMs. Unless it is set, a run with placements waits until `time`."""
+    """How long a run may be short of VMs. Unless it is set, it waits until `time`, or a week for flex-start."""
     idle_gpu: Duration | None = None
     """Stop when no GPU has been over 5% use for this long. The default only warns."""
     stall: Duration | None = None
@@ -239,7 +256,7 @@ class Spec(Section):
     secrets: Annotated[tuple[VariableName, ...], ONE_OR_MANY] = ()
     """Names of variables whose values come from the caller's environment, and are masked in the logs."""
     inputs: dict[InputName, InputField] = Field(default_factory=dict)
-    """Each is staged on every node, at $TRAINCTL_INPUT_DIR/<its name>."""
+    """Each is copied to every node or mounted there, at $TRAINCTL_INPUT_DIR/<its name>."""
     outputs: Annotated[tuple[InnerPath, ...], ONE_OR_MANY] = ()
     """Paths in the workdir to keep, beside what is in $TRAINCTL_OUTPUT_DIR."""
     copy_outputs_to: DestinationField | None = None

@@ -240,6 +240,12 @@ class Bucket:
         with self._failing("list", folder):
             return bool(next(obstore.list(self._records, folder or None, chunk_size=1), None))
 
+    def size_of(self, folder: str, most_objects: int) -> int | None:
+        """Adds up the sizes of the folder's first objects. Returns None if it has none."""
+        with self._failing("list", folder):
+            listed = next(obstore.list(self._records, folder or None, chunk_size=most_objects), None)
+        return sum(meta["size"] for meta in listed) if listed else None
+
     def first(self, folder: str) -> Item | None:
         """Returns the object with the lowest key."""
         if self._is_folder:  # only a cloud lists in order

@@ -3,7 +3,7 @@
 import math
 
 from trainctl.records.metrics import Column
-from trainctl.store.logs import ChunkReader
+from trainctl.store.metrics import MetricReader
 from trainctl.store.run import RunStore
 
 SIGNIFICANT_BITS = 5
@@ -22,7 +22,7 @@ class TrialMetric:
     def __init__(self, run: RunStore, metric: str) -> None:
         self._run = run
         self._metric = metric
-        self._reader = ChunkReader(run, run.keys.metrics)
+        self._reader = MetricReader(run, run.keys.metrics)
         self._source = (0, 0)
         self._count = 0
         self.last: float | None = None

@@ -1,71 +1,127 @@
-"""What the nodes printed, and their metrics: numbered, immutable chunks, one series for each node."""
+"""Reads what the nodes printed. Each node has numbered chunks, and joins the older ones into packs."""
 
-import functools
-from collections.abc import Callable, Iterator
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from heapq import merge
-from typing import TypeVar
 
-from trainctl.records import codec, keys
-from trainctl.records.metrics import Latest, MetricChunk
+from trainctl.records import codec
 from trainctl.records.nodes import LogChunk, LogLine
+from trainctl.store.bucket import Item, in_parallel
+from trainctl.store.log_packs import PACKED
 from trainctl.store.run import RunStore
-from trainctl.store.series import following, length
+from trainctl.store.series import READ_AHEAD
 
-T = TypeVar("T")
-
-CHUNKS_PER_PACK = 256
-"""A pack repeats that many chunks of metrics, one to a line, so that a long run opens with few requests."""
+READ_AHEAD_BYTES = 2**22
+CLOCK_SLACK = 5
+"""A line's time, by its node's clock, is taken to be at most this many seconds after the bucket's time of its chunk."""
 
 Cursor = dict[str, int]
 """A cursor counts the chunks that have been read of each node."""
+Printed = tuple[str, LogLine]
+"""A VM's name, and one of its lines."""
 
 
-class ChunkReader:
-    """Reads the chunks of all nodes. Each call continues where the last one ended."""
+@dataclass(frozen=True)
+class _Stored:
+    """One chunk, or a pack."""
 
-    def __init__(self, run: RunStore, folder: str, cursor: Cursor | None = None) -> None:
-        self._bucket = run.bucket
-        self._folder = folder
+    first: int
+    last: int
+    item: Item
+
+
+class LogReader:
+    def __init__(
+        self, run: RunStore, cursor: Cursor | None = None, text: str = "", nodes: Callable[[str], bool] | None = None
+    ) -> None:
+        """It gives only the lines that contain `text`, and reads only the `nodes` that the function accepts."""
+        self._bucket, self._folder = run.bucket, run.keys.logs
+        self._text, self._stored_text = text, json.dumps(text)[1:-1].encode()
+        self._nodes = nodes
         self.cursor = cursor or {}
 
-    def skip_all_but(self, last: int) -> bool:
-        """Skips all but the last chunks of each node, and says whether any were skipped."""
-        for node in self._bucket.folders(self._folder):
-            self.cursor[node] = max(0, length(self._bucket, functools.partial(keys.chunk, self._folder, node)) - last)
-        return any(self.cursor.values())
+    def new_lines(self) -> Iterator[Printed]:
+        """Yields the lines after the cursor, merged by time, and moves the cursor."""
+        return merge(*(self._forwards(*pair) for pair in self._listed().items()), key=lambda pair: pair[1].at)
 
-    def new_lines(self) -> Iterator[tuple[str, LogLine]]:
-        """Yields pairs of a VM's name and a line, merged by time."""
+    def newest_first(self) -> Iterator[Printed]:
+        """Moves the cursor to the end, and yields the lines before it. A node is read only when its lines are due."""
+        listed = self._listed()
+        self.cursor.update({node: objects[-1].last for node, objects in listed.items()})
+        timed = merge(*(self._backwards(*pair) for pair in listed.items()), key=lambda pair: pair[0], reverse=True)
+        return (printed for _, printed in timed if printed)
 
-        def lines_of(node: str) -> Iterator[tuple[str, LogLine]]:
-            return ((chunk.vm, line) for chunk in self._chunks(LogChunk, node) for line in chunk.lines)
+    def _listed(self, only: str | None = None) -> dict[str, list[_Stored]]:
+        """Returns each node's objects in order, without those that a pack has replaced."""
+        by_node: dict[str, list[_Stored]] = defaultdict(list)
+        for item in self._bucket.items(f"{self._folder}/{only}" if only else self._folder):
+            name = re.fullmatch(r"([^/]+)/(\d+)(?:-(\d+))?", item.key.removeprefix(f"{self._folder}/"))
+            if not name or (self._nodes and not self._nodes(name[1])):
+                continue
+            stored, earlier = _Stored(int(name[2]), int(name[3] or name[2]), item), by_node[name[1]]
+            if earlier and earlier[-1].first == stored.first:  # the keys are in order, so this one is longer
+                earlier.pop()
+            if not earlier or earlier[-1].last < stored.last:
+                earlier.append(stored)
+        return by_node
 
-        return merge(*map(lines_of, self._bucket.folders(self._folder)), key=lambda pair: pair[1].at)
+    def _forwards(self, node: str, objects: list[_Stored]) -> Iterator[Printed]:
+        """A listing may be out of date, or may lack a pack that was written while it was made. It is then made anew."""
+        self.cursor.setdefault(node, 0)
+        is_confirmed = False
+        while objects := [stored for stored in objects if stored.last > self.cursor[node]]:
+            for stored, chunks in self._read(objects):
+                if chunks is None or (stored.first > self.cursor[node] + 1 and not is_confirmed):
+                    break
+                for number in range(max(stored.first, self.cursor[node] + 1), stored.first + len(chunks)):
+                    printed = self._decoded(chunks[number - stored.first], stored)
+                    self.cursor[node], is_confirmed = number, False
+                    yield from printed
+            else:
+                return
+            again = [stored for stored in self._listed(node)[node] if stored.last > self.cursor[node]]
+            if is_confirmed and again == objects:
+                return
+            objects, is_confirmed = again, True
 
-    def new_metrics(self, wanted: Callable[[str], bool] = lambda node: True) -> Iterator[MetricChunk]:
-        for node in filter(wanted, self._bucket.folders(self._folder)):
-            if node not in self.cursor:
-                self.cursor[node] = 0
-                for data, where in following(self._bucket, functools.partial(keys.pack, self._folder, node), 0):
-                    yield from (codec.decode(MetricChunk, line, where) for line in data.splitlines())
-                    self.cursor[node] += CHUNKS_PER_PACK
-            yield from self._chunks(MetricChunk, node)
+    def _backwards(self, node: str, objects: list[_Stored]) -> Iterator[tuple[float, Printed | None]]:
+        """The first pair has no line. It gives a time after all the node's lines, and takes no request."""
+        yield objects[-1].item.modified + CLOCK_SLACK, None
+        wanted, is_confirmed = objects[-1].last, False
+        while objects := [stored for stored in objects if stored.first <= wanted]:
+            for stored, chunks in self._read(objects[::-1]):
+                if chunks is None or (stored.last < wanted and not is_confirmed):
+                    break
+                for chunk in reversed(chunks[: max(0, wanted - stored.first + 1)]):
+                    yield from ((printed[1].at, printed) for printed in reversed(self._decoded(chunk, stored)))
+                wanted, is_confirmed = min(wanted, stored.first - 1), False
+            else:
+                return
+            again = [stored for stored in self._listed(node)[node] if stored.first <= wanted]
+            if is_confirmed and again == objects:
+                return
+            objects, is_confirmed = again, True
 
-    def _chunks(self, kind: type[T], node: str) -> Iterator[T]:
-        key_of = functools.partial(keys.chunk, self._folder, node)
-        for data, where in following(self._bucket, key_of, self.cursor.setdefault(node, 0)):
-            chunk = codec.decode(kind, data, where)
-            self.cursor[node] += 1
-            yield chunk
+    def _read(self, objects: Sequence[_Stored]) -> Iterator[tuple[_Stored, list[bytes] | None]]:
+        """Yields each object with its chunks, or None if it is gone. It reads further ahead the more it has read."""
+        done = 0
+        while done < len(objects):
+            most = max(1, READ_AHEAD_BYTES // max(1, *(one.item.size for one in objects[done : done + READ_AHEAD])))
+            batch = objects[done : done + min(done // 4 + 1, READ_AHEAD, most)]
+            contents = in_parallel(self._bucket.get, [stored.item.key for stored in batch], READ_AHEAD)
+            for stored, data in zip(batch, contents, strict=True):
+                yield stored, None if data is None or data == PACKED else _chunks(stored, data)
+            done += len(batch)
+
+    def _decoded(self, data: bytes, stored: _Stored) -> list[Printed]:
+        if self._stored_text not in data:  # decoding takes most of a search's time
+            return []
+        chunk = codec.decode(LogChunk, data, f"{self._bucket.url}/{stored.item.key}")
+        return [(chunk.vm, line) for line in chunk.lines if self._text in line.text]
 
 
-def read_latest(run: RunStore) -> Latest | None:
-    """Returns the latest metrics of the lowest rank that has logged any, in the last attempt that has some."""
-    folder, attempts = run.keys.latest, run.history.attempts
-    present = {item.key for item in run.bucket.items(folder)} if attempts else set()
-    for attempt in reversed(attempts):
-        for member in attempt.start.members:
-            for key in (keys.latest(folder, attempt.number, member.node, final) for final in (True, False)):
-                if key in present and (data := run.bucket.get(key)):
-                    return codec.decode(Latest, data, f"{run.bucket.url}/{key}")
-    return None
+def _chunks(stored: _Stored, data: bytes) -> list[bytes]:
+    return data.split(b"\n", stored.last - stored.first)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from trainctl.errors import RecordError, StorageError
-from trainctl.records.checkpoints import Manifest, NodeManifest, SavedFile, garbage
+from trainctl.records.checkpoints import Manifest, NodeManifest, SavedFile, garbage, is_inherited, shards_of
 from trainctl.records.job import Job
 from trainctl.records.log import FINAL, Checkpoint, History
 from trainctl.records.restore_points import Point, Round, last_point, merged_logs, offered_files, settled_point
@@ -67,6 +67,9 @@ class RoundMerger:
         if point is None:
             return entry
         inherits = bool(self._run.history.attempts[-1].on_trial) and not point.is_full_save
+        shards = shards_of(point.manifest.files)
+        # The job may read the shards of an earlier run in any way, so those stay whole until it has saved its own.
+        is_sharded = len({file.rank for file in shards}) > 1 and not any(map(is_inherited, shards))
         return replace(
             entry,
             manifest=self._store.put_manifest(replace(point.manifest, round=f"{entry.attempt}-{entry.round}")),
@@ -77,6 +80,7 @@ class RoundMerger:
             incomplete=point.incomplete,
             lacks=point.lacks,
             clash=point.clash,
+            is_sharded=is_sharded,
         )
 
     def _clean_up(self, history: History, entry: Checkpoint, spared: list[SavedFile]) -> None:

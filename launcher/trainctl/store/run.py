@@ -1,21 +1,26 @@
 """Reads and writes one run's records."""
 
 import re
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from trainctl.errors import RecordError
 from trainctl.records import codec, keys
 from trainctl.records.job import Cleanup, Job, Lease
-from trainctl.records.log import Entry, History, decode_entry, encode_entry
+from trainctl.records.log import Attempt, Entry, History, decode_entry, encode_entry
 from trainctl.records.moves import Ended
 from trainctl.records.nodes import BootFailure, Heartbeat, LastStart, NodeWarning, RankResult, Verdict
 from trainctl.records.reasons import Reason
+from trainctl.records.snapshot import EDITION, HistorySnapshot, snapshot_of
 from trainctl.records.status import LivenessEvidence
 from trainctl.store.bucket import Bucket, Item, NoSuchBucket, in_parallel
 from trainctl.store.series import following
 from trainctl_infra.failover.records import Move, Route
 
 T = TypeVar("T")
+FAR_BEHIND = 8
+"""A reader that has found this many entries in a row looks for a snapshot."""
 
 
 def run_ids(bucket: Bucket) -> list[str]:
@@ -45,12 +50,35 @@ class RunStore:
         self.bucket.put(self.keys.job, codec.encode(job))
 
     def replay(self) -> History:
-        """Reads the entries that have been appended since the last call."""
+        """Reads the entries that have been appended since the last call. From far behind, it skips to the snapshot."""
+        began = self.history.length
+        for _ in self._new_entries():
+            if self.history.length == began + FAR_BEHIND and self._skip_to_snapshot():
+                deque(self._new_entries(), 0)
+                break
+        return self.history
+
+    def _new_entries(self) -> Iterator[None]:
+        """Adds one entry to the history at each step."""
         for data, where in () if self.history.outcome else following(self.bucket, self.keys.slot, self.history.length):
             self.history = self.history.after(decode_entry(data, where))
             if self.history.outcome:
-                break
-        return self.history
+                return
+            yield
+
+    def _skip_to_snapshot(self) -> bool:
+        try:
+            snapshot = self._read(HistorySnapshot, self.keys.snapshot)
+        except RecordError:
+            return False
+        if not snapshot or snapshot.edition != EDITION or snapshot.history.length <= self.history.length:
+            return False
+        self.history = snapshot.history
+        return True
+
+    def put_snapshot(self, keep: int) -> None:
+        """A late writer may replace a newer snapshot, which only costs readers a few more requests."""
+        self.bucket.put(self.keys.snapshot, codec.encode(snapshot_of(self.history, keep)))
 
     def append(self, entry: Entry) -> bool:
         """Appends right after the history last read. Returns False, and replays, if that history was out of date."""
@@ -107,6 +135,11 @@ class RunStore:
     def heartbeat(self, node: str) -> Heartbeat | None:
         return self._read(Heartbeat, f"{self.keys.heartbeats}/{node}")
 
+    def last_reported_step(self, attempt: Attempt) -> int | None:
+        """If no node was left to say how far an attempt got, the first one's last heartbeat does, to within a beat."""
+        beat = self.heartbeat(attempt.start.members[0].node)
+        return beat.step if beat and beat.ready_for == attempt.number + 1 else None
+
     def put_heartbeat(self, beat: Heartbeat) -> None:
         self.bucket.put(f"{self.keys.heartbeats}/{beat.node}", codec.encode(beat))
 
@@ -148,9 +181,8 @@ class RunStore:
 
     def warnings(self) -> list[NodeWarning]:
         """Returns the warnings, oldest first. A warning never changes, so each is read once."""
-        for item in self.bucket.items(self.keys.warnings):
-            if item.key not in self._warnings:
-                self._warnings[item.key] = self._read(NodeWarning, item.key)
+        new = [item.key for item in self.bucket.items(self.keys.warnings) if item.key not in self._warnings]
+        self._warnings.update(zip(new, in_parallel(lambda key: self._read(NodeWarning, key), new), strict=True))
         return sorted(filter(None, self._warnings.values()), key=lambda warning: warning.at)
 
     def put_warning(self, topic: str, warning: NodeWarning) -> None:

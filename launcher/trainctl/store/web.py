@@ -5,8 +5,8 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO
-from urllib.parse import quote
+from typing import IO, Any
+from urllib.parse import quote, urlsplit
 
 from trainctl.errors import StorageError
 from trainctl.system.retries import retry_for
@@ -22,6 +22,17 @@ class Refused(Exception):
         self.is_missing = status in (404, 410)
 
 
+class _Redirects(urllib.request.HTTPRedirectHandler):
+    """Sends the token on only within the same server. Hugging Face's hub redirects both there and to others."""
+
+    def redirect_request(self, req: urllib.request.Request, *answer: Any, **more: Any) -> urllib.request.Request | None:
+        following = super().redirect_request(req, *answer, **more)
+        login = req.get_header("Authorization")
+        if following and login and urlsplit(following.full_url)[:2] == urlsplit(req.full_url)[:2]:
+            following.add_unredirected_header("Authorization", login)
+        return following
+
+
 class WebFile:
     def __init__(self, url: str, token: str | None) -> None:
         self._url, self._token = quote(url, safe="%/:=&?~#+!$,;'@()*[]"), token
@@ -34,7 +45,7 @@ class WebFile:
         if self._token:
             request.add_unredirected_header("Authorization", f"Bearer {self._token.strip()}")
         try:
-            reply: http.client.HTTPResponse = urllib.request.urlopen(request, timeout=30)
+            reply: http.client.HTTPResponse = urllib.request.build_opener(_Redirects).open(request, timeout=30)
         except urllib.error.HTTPError as error:
             message = f"{self._shown} answers {error.code} {error.reason}."
             if error.code >= 500 or error.code in _TRANSIENT:
@@ -50,6 +61,14 @@ class WebFile:
         """Reads the size from the headers of a GET, since a signed URL may refuse HEAD."""
         with self._open({}) as reply:
             return reply.length
+
+    def read(self, header: str) -> tuple[bytes, str]:
+        """Returns a short answer, and one of its headers."""
+        with self._open({}) as reply:
+            try:
+                return reply.read(), reply.headers.get(header, "")
+            except (OSError, http.client.HTTPException):
+                raise StorageError(f"The answer of {self._shown} was cut off.") from None
 
     def download(self, path: Path, advance: Callable[[int], None], patience: float) -> None:
         """Retries for `patience` seconds, counted again whenever a try gets further than any before."""

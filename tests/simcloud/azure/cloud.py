@@ -106,6 +106,14 @@ class Azure(SimulatedCloud):
         self.grant(USER, CONTRIBUTOR, self.supply("BlobContainer", accountName=account, containerName=container))
         return f"{account}/{container}"
 
+    def supply_reservation(self, name, size, capacity, **zones):
+        group = {"capacityReservationGroupName": name, "location": "eastus", **zones}
+        path = self.supply("CapacityReservationGroup", **group)
+        self.supply(
+            "CapacityReservation", **group, capacityReservationName="vms", sku={"name": size, "capacity": capacity}
+        )
+        return path
+
     def grant(self, principal, role, scope):
         self.supply(
             "RoleAssignment",
@@ -201,6 +209,12 @@ class Azure(SimulatedCloud):
             case "resource_skus_list":
                 self.access.require_api("Microsoft.Compute")
                 return self.compute.skus(request)
+            case "capacity_reservation_groups_list_by_subscription":
+                return {
+                    "value": [{"id": path, **one} for path, one in self.of_kind("CapacityReservationGroup").items()]
+                }
+            case "capacity_reservations_list_by_capacity_reservation_group":
+                return {"value": self.compute.reservations(parent)}
             case "usage_list":
                 return self.compute.usages(parent.rpartition("/")[2])
             case "usages_list":

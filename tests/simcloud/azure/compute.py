@@ -53,7 +53,8 @@ class ScaleSet:
                 self.vms[name].delete(SOFT_OFF)
             self.vms.pop(name, None), self.failed.pop(name, None), self.deleting.pop(name)
         for name in [name for name, due in self.creating.items() if now > due]:
-            if error := self._compute.shortage(self.zone, name, len(self.vms)):
+            is_reserved = len(self.vms) < self._compute.reserved_for(inputs)
+            if not is_reserved and (error := self._compute.shortage(self.zone, name, len(self.vms))):
                 self.failed[name] = error
             else:
                 identities, image = inputs["identity"]["userAssignedIdentities"], self._compute.boot_image(profile)
@@ -97,6 +98,7 @@ class Compute(Fleet):
         rules.check_scale_set(inputs)
         profile = inputs["virtualMachineProfile"]
         self.boot_image(profile)
+        self.reserved_for(inputs)
         self._require_in_region(inputs["location"], profile)
         with self.lock:
             self.groups[path] = scale_set = ScaleSet(self, inputs)
@@ -104,6 +106,18 @@ class Compute(Fleet):
             scale_set.advance(math.inf)
         for code, message in scale_set.failed.values():
             raise Refusal(409, message, code)
+
+    def reserved_for(self, inputs):
+        """How many of a scale set's VMs have a place. It may have more, with no guarantee."""
+        if not (named := inputs["virtualMachineProfile"].get("capacityReservation")):
+            return 0
+        for one in self.reservations(named["capacityReservationGroup"]["id"]):
+            if (one["sku"]["name"], one.get("zones")) == (inputs["sku"]["name"], inputs.get("zones")):
+                return one["sku"]["capacity"]
+        raise Refusal(409, "The group has no capacity reservation of this size and zone.", "OperationNotAllowed")
+
+    def reservations(self, group):
+        return [one for path, one in self.cloud.of_kind("CapacityReservation").items() if path.startswith(f"{group}/")]
 
     def _require_in_region(self, region, profile):
         (address,) = profile["networkProfile"]["networkInterfaceConfigurations"][0]["ipConfigurations"]

@@ -10,6 +10,7 @@ _ACCOUNT = "Microsoft.Storage/storageAccounts/{accountName}"
 _CONTAINER = _ACCOUNT + "/blobServices/default/containers/{containerName}"
 _NETWORK = "Microsoft.Network/virtualNetworks/{virtualNetworkName}"
 _GALLERY = "Microsoft.Compute/galleries/{galleryName}"
+_RESERVATIONS = "Microsoft.Compute/capacityReservationGroups/{capacityReservationGroupName}"
 _VAULT = "Microsoft.KeyVault/vaults/{vaultName}"
 _ON_THE_WIRE = {"enableHttpsTrafficOnly": "supportsHttpsTrafficOnly"}
 KINDS = {
@@ -55,6 +56,12 @@ KINDS = {
     "ProximityPlacementGroup": (
         "Microsoft.Compute/proximityPlacementGroups/{proximityPlacementGroupName}",
         "ProximityPlacementGroup",
+        _USUAL,
+    ),
+    "CapacityReservationGroup": (_RESERVATIONS, "CapacityReservationGroup", _USUAL),
+    "CapacityReservation": (
+        _RESERVATIONS + "/capacityReservations/{capacityReservationName}",
+        "CapacityReservation",
         _USUAL,
     ),
     "Gallery": (_GALLERY, "Gallery", r"[A-Za-z0-9][\w.]{0,78}[A-Za-z0-9]"),

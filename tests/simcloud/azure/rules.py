@@ -3,6 +3,7 @@
 import base64
 import re
 
+from tests.simcloud.hardware import Hardware
 from tests.simcloud.web import Refusal
 
 GPU_SIZES = {  # the number of GPUs, and the family of the quota
@@ -25,6 +26,22 @@ SIZES = {
         for series in ("s", "as")
     },
 }
+
+
+_NVME_DISKS = {
+    **{f"NC{24 * n}ads_A100_v4": n for n in (1, 2, 4)},
+    "NC40ads_H100_v5": 1,
+    "NC80adis_H100_v5": 2,
+    **dict.fromkeys(["ND96asr_v4", "ND96amsr_A100_v4", "ND96isr_H100_v5", "ND96isr_H200_v5"], 8),
+}
+
+
+def hardware(size):
+    ports = 0
+    if size.startswith("Standard_ND"):
+        ports = 1 if size.endswith("_v2") else 8
+    disks = _NVME_DISKS.get(size.removeprefix("Standard_"), 0)
+    return Hardware(SIZES[size][0], disks, "Microsoft NVMe Direct Disk", rdma_ports=ports, rdma_link="InfiniBand")
 
 
 def _require(condition, message):
@@ -51,5 +68,11 @@ def check_scale_set(inputs):
     _require(inputs["sku"]["capacity"] <= (100 if inputs["singlePlacementGroup"] else 1000), "too many VMs")
     domains = inputs.get("platformFaultDomainCount", 1 if "zones" in inputs else 5)
     _require(domains > 1 or not inputs["singlePlacementGroup"], "one placement group needs fixed fault domains")
+    if "capacityReservation" in profile:
+        _require(not re.search("_ND|_H100_", size), f"{size} cannot be reserved")
+        _require(profile.get("priority") != "Spot", "a reservation is not for Spot")
+        _require("proximityPlacementGroup" not in inputs, "a reservation cannot have a proximity placement group")
+        _require(not inputs["singlePlacementGroup"], "a reservation cannot have a single placement group")
+        _require(domains <= (1 if SIZES[size][0] else 3), "too many fault domains for a reservation")
     if re.match(r"Standard_ND\d+[a-z]*r", size):
         _require(inputs["orchestrationMode"] == "Uniform", "no InfiniBand so")

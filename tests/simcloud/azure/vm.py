@@ -16,7 +16,7 @@ class Vm(hosts.Vm):
         self.generalized = False
         self._identities, self._size = identities, size
         user_data = base64.b64decode(profile["osProfile"]["customData"]).decode()
-        super().__init__(cloud, name, user_data, image, rules.SIZES[size][0])
+        super().__init__(cloud, name, user_data, image, rules.hardware(size))
 
     def _metadata_variables(self):
         return {"AZURE_POD_IDENTITY_AUTHORITY_HOST": self._metadata.url}

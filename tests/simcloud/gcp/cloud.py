@@ -33,7 +33,7 @@ _NOT_ON_THE_PROJECT = {
     *(f"storage.objects.{verb}" for verb in ("create", "get", "list", "delete")),
 }
 """An Owner has these on each bucket, through the bindings that a bucket is made with."""
-_OF_RUNS = ("InstanceGroupManager", "InstanceTemplate", "ResourcePolicy", "Job")
+_OF_RUNS = ("InstanceGroupManager", "InstanceTemplate", "ResourcePolicy", "ResizeRequest", "Job")
 _MUTABLE = {"labels", "permissions", "sourceContents", "httpTarget", "description"}
 
 
@@ -83,7 +83,8 @@ class Gcp(SimulatedCloud):
         return list(self.objects())
 
     def _of_runs(self):
-        return [kind for kind in self.kinds() if kind in _OF_RUNS]
+        networks = [path for path in self.resources.copy() if re.search(r"-(host|gpu\d|rdma\d+)(-\d+)?$", path)]
+        return [kind for kind in self.kinds() if kind in _OF_RUNS] + networks
 
     def close(self):
         super().close()
@@ -249,7 +250,8 @@ class Gcp(SimulatedCloud):
         if name == "Workflow" and not self.of_kind("ServiceIdentity"):
             raise Refusal(400, "Workflows service agent does not exist")
         if name == "Subnetwork" and any(
-            inputs["ipCidrRange"] == one["ipCidrRange"] for one in self.of_kind(name).values()
+            (inputs["network"], inputs["ipCidrRange"]) == (one.get("network"), one["ipCidrRange"])
+            for one in self.of_kind(name).values()
         ):
             raise Refusal(400, "Invalid IPCidrRange: it conflicts with an existing subnetwork")
         if name == "Job" and inputs["region"] not in TIMER_REGIONS:
@@ -260,6 +262,8 @@ class Gcp(SimulatedCloud):
             rules.check_template(inputs)
         if name == "InstanceGroupManager":
             self.compute.add_group(resource_id, inputs, self.resources[inputs["versions"][0]["instanceTemplate"]][1])
+        if name == "ResizeRequest":
+            self.compute.add_request(resource_id, inputs)
         if name == "Instance":
             self.compute.add_builder(resource_id, inputs)
         if name == "Image":
@@ -285,8 +289,8 @@ class Gcp(SimulatedCloud):
                 role = None if inputs["role"] in ROLES else inputs["role"]
                 found = [account(inputs["member"]), role, inputs.get("bucket")]
             case "InstanceTemplate" | "Instance":
-                subnet = inputs["networkInterfaces"][0]["subnetwork"]
-                found = [account(inputs["serviceAccount"]["email"]), subnet, inputs.get("resourcePolicies")]
+                subnets = (nic["subnetwork"] for nic in inputs["networkInterfaces"])
+                found = [account(inputs["serviceAccount"]["email"]), *subnets, inputs.get("resourcePolicies")]
             case "InstanceGroupManager":
                 found = [inputs["versions"][0]["instanceTemplate"], *inputs.get("resourcePolicies", {}).values()]
             case "Job":

@@ -1,11 +1,14 @@
 """Compute Engine: managed instance groups, and the REST calls about them, machine types and images."""
 
+import math
 import re
 import secrets
 import time
 
 from tests.simcloud.gcp import discovery, rules
+from tests.simcloud.gcp.reservations import Reservations
 from tests.simcloud.gcp.vm import Vm
+from tests.simcloud.hardware import Hardware
 from tests.simcloud.hosts import CREATING, DELETING, Fleet
 from tests.simcloud.machine import SOFT_OFF, Image
 from tests.simcloud.web import Refusal
@@ -43,6 +46,9 @@ class Group:
         self.staging, self.stopping = {}, {}
         """For a VM that is changing, when that will be done."""
         self.deleting = False
+        self.inputs, self.requests = inputs, {}
+        self.ends = math.inf
+        """When its flex-start time is over."""
         self._compute = compute
         self.resize(inputs["targetSize"])
 
@@ -50,7 +56,18 @@ class Group:
         new = sorted(f"{self._base}-{secrets.token_hex(2)}" for _ in range(size - len(self.names)))
         self.names = (self.names + new)[:size]
 
+    def _grant_requests(self):
+        """A request waits for room for all of its VMs, with no time limit."""
+        for name, request in self.requests.items():
+            if request["state"] == "ACCEPTED" and not self._compute.shortage(self.zone, name, request["resizeBy"] - 1):
+                request["state"] = "SUCCEEDED"
+                self.resize(len(self.names) + request["resizeBy"])
+                self.ends = self._compute.cloud.now() + int(request["requestedRunDuration"]["seconds"])
+        if self._compute.cloud.now() > self.ends:
+            self.resize(0)
+
     def repair(self):
+        self._grant_requests()
         names, now = [] if self.deleting else self.names, time.monotonic()
         self.staging = {name: due for name, due in self.staging.items() if name in names}
         for name in self.vms.keys() - set(names):
@@ -61,10 +78,9 @@ class Group:
             image = self._compute.image(disk["sourceImage"])
             if name in self.staging:
                 if now > self.staging[name]:
-                    gpus = rules.gpus(self.template)
-                    self.vms[name] = Vm(self._compute.cloud, name, self.zone, self.template, image, gpus)
+                    self.vms[name] = Vm(self._compute.cloud, name, self.zone, self.template, image, self._hardware())
                     del self.staging[name]
-            elif error := self._compute.shortage(self.zone, name, len(self.vms) + len(self.staging)):
+            elif error := self._shortage(name):
                 self.errors[name] = error
             elif objection := self._compute.cloud.organisation.objection_to_vm(self.template):
                 self.errors[name] = ("CONDITION_NOT_MET", objection)
@@ -76,11 +92,23 @@ class Group:
                 self.staging[name] = now + CREATING
                 self.errors.pop(name, None)
 
+    def _shortage(self, name):
+        allocated = len(self.vms) + len(self.staging)
+        if self.template.get("reservationAffinity", {}).get("type") == "SPECIFIC_RESERVATION":
+            return self._compute.reservations.objection(self.zone, self.template, allocated)
+        return self._compute.shortage(self.zone, name, allocated)
+
+    def _hardware(self):
+        subnets = (self._compute.cloud.resources[nic["subnetwork"]][1] for nic in self.template["networkInterfaces"])
+        return rules.hardware(self.template, (subnet.get("ipCidrRange", "10.0.0.0/20") for subnet in subnets))
+
     def lose(self, name, patience):
         """The replacement has the same name and an empty disk."""
         self.stopping.setdefault(name, 0)
         self.vms[name].delete(patience)
         del self.vms[name], self.stopping[name]
+        if self.inputs.get("instanceLifecyclePolicy", {}).get("defaultActionOnFailure") == "DO_NOTHING":
+            self.names = [other for other in self.names if other != name]
         if not self.template["disks"][0].get("autoDelete"):
             self._compute.stray_disks.append(name)
 
@@ -112,6 +140,7 @@ class Compute(Fleet):
     def __init__(self, cloud, software):
         super().__init__(cloud, software)
         self.stray_disks = []
+        self.reservations = Reservations(cloud)
 
     def billing(self):
         return super().billing() + self.stray_disks
@@ -131,7 +160,7 @@ class Compute(Fleet):
             raise Refusal(412, objection)
         if error := self.builder_errors.get(inputs["zone"]) or self.builder_errors.get(inputs["machineType"]):
             raise Refusal(503, error[1])
-        vm = Vm(self.cloud, inputs["name"], inputs["zone"], inputs, image)
+        vm = Vm(self.cloud, inputs["name"], inputs["zone"], inputs, image, Hardware())
         limit = inputs.get("scheduling", {})
         lasts = limit["maxRunDuration"]["seconds"] if limit.get("instanceTerminationAction") == "DELETE" else 10**9
         vm.ends, vm.size_gb = self.cloud.now() + lasts, disk["size"]
@@ -151,12 +180,24 @@ class Compute(Fleet):
             for path, group in list(self.groups.items()):
                 group.repair()
                 if group.deleting and not group.vms:
-                    self.cloud.forget(path)
+                    for resource in [*(f"{path}/resizeRequests/{name}" for name in group.requests), path]:
+                        self.cloud.forget(resource)
                     del self.groups[path]
 
     def add_group(self, path, inputs, template):
         rules.check_group(inputs, template)
+        if len(template["networkInterfaces"]) > 1:
+            rules.check_networks(
+                inputs["zone"], template, *map(self.cloud.of_kind, ("Subnetwork", "Network", "Firewall"))
+            )
         self.groups[path] = Group(self, inputs, template)
+
+    def add_request(self, path, inputs):
+        if (group := self.groups.get(path.partition("/resizeRequests/")[0])) is None:
+            raise Refusal(404, "The resource was not found")
+        rules.check_request(inputs, group.inputs, group.template)
+        with self.lock:
+            group.requests[inputs["name"]] = inputs | {"state": "ACCEPTED"}
 
     def delete_group(self, path):
         """As Pulumi's provider does it: this returns when the group is gone."""
@@ -170,6 +211,8 @@ class Compute(Fleet):
         permission = {"aggregatedList": "list", "listManagedInstances": "get", "resize": "update"}.get(verb, verb)
         if collection == "subnetworks":
             return self._subnet(verb, request)
+        if collection == "instanceGroupManagerResizeRequests":
+            collection, verb = "instanceGroupManagers", "getResizeRequest"
         if collection != "images":  # the public ones are anyone's to read
             self.cloud.require_project(at["project"])
             self.cloud.iam.require(who, f"compute.{collection}.{permission}")
@@ -179,7 +222,9 @@ class Compute(Fleet):
             case "images", "get" | "getFromFamily":
                 return self._image(at)
             case "projects", "get":
-                return self._quotas(["GPUS_ALL_REGIONS", "CPUS_ALL_REGIONS", "INSTANCE_TEMPLATES"])
+                return self._quotas(["GPUS_ALL_REGIONS", "CPUS_ALL_REGIONS", "INSTANCE_TEMPLATES", "NETWORKS"])
+            case "reservations", "aggregatedList":
+                return self.reservations.listed(request.query)
             case "regions", "get":
                 return self._quotas(_REGIONAL_METRICS, at["region"])
             case "instances", "simulateMaintenanceEvent" | "reset":
@@ -252,6 +297,8 @@ class Compute(Fleet):
             if fields := re.fullmatch(r"(\w+)\((.+)\)", query.get("fields", "")):
                 return _partial(answer, [[fields[1], *field.split("/")] for field in fields[2].split(",")])
             return answer
+        if verb == "getResizeRequest":
+            return {"state": group.requests[at["resizeRequest"]]["state"]}
         if verb == "resize":
             if group.deleting:
                 raise Refusal(400, f"The resource '{path}' is not ready")

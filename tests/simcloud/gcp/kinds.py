@@ -33,7 +33,7 @@ def _firewall(inputs):
 
 def _template(inputs):
     def disk(given):
-        own = {key: value for key, value in given.items() if key in ("boot", "autoDelete")}
+        own = {key: value for key, value in given.items() if key in ("boot", "autoDelete", "type", "interface")}
         return own | {"initializeParams": _renamed(given, own)}
 
     properties = _renamed(inputs, ("name", "region", "serviceAccount")) | {
@@ -47,6 +47,9 @@ def _template(inputs):
             for gpu in inputs.get("guestAccelerators", [])
         ],
     }
+    if affinity := inputs.get("reservationAffinity"):
+        named = affinity.get("specificReservation", {})
+        properties["reservationAffinity"] = {"consumeReservationType": affinity["type"], **named}
     return {"name": inputs["name"], "properties": properties}
 
 
@@ -145,6 +148,13 @@ KINDS = {
         "compute.instanceGroupManagers.create",
         lambda inputs: _renamed(inputs, ("waitForInstances",)),
         ("baseInstanceName", r"[a-z][-a-z0-9]{0,57}"),
+    ),
+    "gcp:compute/resizeRequest:ResizeRequest": Kind(
+        "compute",
+        "InstanceGroupManagerResizeRequest",
+        "projects/{project}/zones/{zone}/instanceGroupManagers/{instanceGroupManager}/resizeRequests/{name}",
+        "compute.instanceGroupManagers.update",
+        lambda inputs: _renamed(inputs, ("instanceGroupManager",)),
     ),
     "gcp:compute/instance:Instance": Kind(
         "compute", "Instance", "projects/{project}/zones/{zone}/instances/{name}", "compute.instances.create", _instance

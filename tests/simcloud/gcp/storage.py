@@ -84,10 +84,10 @@ class Storage:
     def _list(self, who, bucket, query, after=""):
         """Pairs of a key and its Blob, or of a common prefix and None."""
         prefix, delimiter, found = query.get("prefix", ""), query.get("delimiter"), {}
-        for key, blob in sorted(self._open(who, "list", bucket).copy().items()):
-            if key.startswith(prefix):
-                head, cut, _ = key[len(prefix) :].partition(delimiter) if delimiter else (key[len(prefix) :], "", "")
-                found[prefix + head + cut] = None if cut else blob
+        blobs = self._open(who, "list", bucket).copy()
+        for key in sorted(key for key in blobs if key.startswith(prefix)):
+            head, cut, _ = key[len(prefix) :].partition(delimiter) if delimiter else (key[len(prefix) :], "", "")
+            found[prefix + head + cut] = None if cut else blobs[key]
         return [(key, blob) for key, blob in found.items() if key > after]
 
     @staticmethod
@@ -176,7 +176,16 @@ class Storage:
             return self._delete(who, bucket, rest[0])
         blob = self._get(who, bucket, rest[0])
         wants_media = request.query.get("alt") == "media"
-        return self._media(blob) if wants_media else Response.json(_described(bucket, rest[0], blob))
+        return _ranged(self._media(blob), request) if wants_media else Response.json(_described(bucket, rest[0], blob))
+
+
+def _ranged(response, request):
+    if not (wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", request.headers.get("range", ""))):
+        return response
+    size, first = len(response.body), int(wanted[1])
+    last = min(int(wanted[2] or size), size - 1)
+    headers = response.headers | {"Content-Range": f"bytes {first}-{last}/{size}"}
+    return Response(response.body[first : last + 1], 206, headers)
 
 
 def _described(bucket, key, blob):

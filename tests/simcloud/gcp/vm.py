@@ -5,10 +5,10 @@ from tests.simcloud.web import Refusal, Response
 
 
 class Vm(hosts.Vm):
-    def __init__(self, cloud, name, zone, settings, image, gpus=0):
+    def __init__(self, cloud, name, zone, settings, image, hardware):
         self._zone, self._account = zone, settings["serviceAccount"]
         self._watched = {"instance/preempted": "FALSE", "instance/maintenance-event": "NONE"}
-        super().__init__(cloud, name, settings["metadata"]["user-data"], image, gpus)
+        super().__init__(cloud, name, settings["metadata"]["user-data"], image, hardware)
 
     def _metadata_variables(self):
         return {"GCE_METADATA_HOST": self._metadata.host}
@@ -37,6 +37,8 @@ class Vm(hosts.Vm):
             "instance/network-interfaces/0/ip": self.address,
             "project/project-id": self._cloud.project,
         }
+        if path == "universe/universe-domain":  # Google's Go client takes a 404 for the usual one
+            raise Refusal(404, "Not found")
         return Response(values[path].encode())
 
     def _long_poll(self, path, query):

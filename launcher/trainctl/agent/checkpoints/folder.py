@@ -7,7 +7,7 @@ from trainctl.agent.checkpoints.files import FolderScan, Roots, Versions
 from trainctl.agent.data.live_files import Signature
 from trainctl.agent.node import Node
 from trainctl.agent.telemetry.warnings import listed
-from trainctl.records.checkpoints import Files, SavedFile, shown
+from trainctl.records.checkpoints import Files, SavedFile, shards_of, shown
 from trainctl.records.restore_points import with_logs
 from trainctl.store.checkpoints import CheckpointStore
 from trainctl.system.retries import retry_for
@@ -33,14 +33,17 @@ class CheckpointFolder:
         """Makes the next reset treat the folders' contents as the work of `setup`."""
         self._from_setup.unlink(missing_ok=True)
 
-    def reset(self, manifest: str | None, logs: str | None) -> None:
-        """Resets the folders to a restore point. Raises Damaged if that restore point is damaged."""
+    def reset(self, manifest: str | None, logs: str | None, rank: int | None = None) -> None:
+        """Resets the folders to a restore point, or raises Damaged. With a `rank`, it has no other node's shards."""
         timings = self._node.job.timings
-        retry_for(max(timings.upload_patience, timings.lease))(self._reset, manifest, logs)
+        retry_for(max(timings.upload_patience, timings.lease))(self._reset, manifest, logs, rank)
 
-    def _reset(self, manifest: str | None, logs_manifest: str | None) -> None:
+    def _reset(self, manifest: str | None, logs_manifest: str | None, rank: int | None) -> None:
         point, logs = self.store.manifest(manifest), self.store.manifest_if_whole(logs_manifest)
         wanted, locate = with_logs(point, logs), self.roots.locate
+        for shard in shards_of(point.files):
+            if rank not in (None, shard.rank):
+                del wanted[shard.path]
         self._node.checkpoint_dir.mkdir(exist_ok=True)
         listing = self.roots.list()
         setups_files, setups_folders = self._what_setup_left(listing)

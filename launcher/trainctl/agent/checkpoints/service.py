@@ -40,7 +40,7 @@ class CheckpointService:
         self.publisher = Publisher(node, folder, processes, attempt, rank, step, time.time)
         self._over, self._scanned = threading.Event(), threading.Event()
         self._began = self._closed_at = time.monotonic()
-        self._span, self._points = self.publisher.watch.view.span, len(node.run.history.checkpoints)
+        self._span, self._points = self.publisher.watch.view.span, node.run.history.points
         self._unpublished_since = math.inf
 
     def start(self) -> None:
@@ -111,8 +111,8 @@ class CheckpointService:
                 "writing, or marks a save as incomplete. Close it, or keep it outside the checkpoint folders."
             )
             node.warnings.warn("unfinished", text, until_saved=True)
-        if self._points != len(node.run.history.checkpoints):
-            self._points, self._unpublished_since = len(node.run.history.checkpoints), math.inf
+        if self._points != node.run.history.points:
+            self._points, self._unpublished_since = node.run.history.points, math.inf
         elif view.newest.isdisjoint(view.scripts) and view.span.quiet is not None:
             self._unpublished_since = math.inf
         elif view.span is not self._span:

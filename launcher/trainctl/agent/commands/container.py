@@ -13,10 +13,13 @@ from trainctl.agent.packages import SOURCE
 from trainctl.errors import CloudError
 from trainctl.records.job import Job
 from trainctl.system import containers
+from trainctl.system.links import link_command
 
-# The image's own PYTHONPATH is kept. The output goes by a FIFO, as the engine's stream ends with the first process.
+# The image's own paths are kept. The output goes by a FIFO, as the engine's stream ends with the first process.
 _INSIDE = (
     'export PYTHONPATH="${TRAINCTL_STARTUP:+$TRAINCTL_STARTUP:}${PYTHONPATH:+$PYTHONPATH:}$1"; '
+    '[ -z "$TRAINCTL_FABRIC_LIBRARIES" ] || '
+    'export LD_LIBRARY_PATH="$TRAINCTL_FABRIC_LIBRARIES${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"; '
     '[ -z "$2" ] || exec >"$2" 2>&1; shift 2; exec "$@"'
 )
 _IDLE = "while sleep 86400; do :; done"
@@ -91,6 +94,10 @@ class NodeContainer:
             return False
         search = "compgen -G '/usr/lib*/libibverbs.so.1' || compgen -G '/usr/lib/*/libibverbs.so.1'"
         return bool(self._call("exec", self._name, "bash", "-c", search).returncode)
+
+    def link(self, path: str, target: Path) -> None:
+        as_root = ["--user=0"] if path.startswith("/") else []
+        self._check_call("in the container", "exec", *as_root, self._name, *link_command(path, target))
 
     def restart(self) -> None:
         """Ends whatever an earlier agent left running in it."""

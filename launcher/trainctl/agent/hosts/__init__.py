@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+from trainctl.agent.hosts.fuse import MountCommand, MountRequest
 from trainctl.records.job import Job
 from trainctl.store.bucket import Bucket
 
@@ -17,6 +18,19 @@ class Host(Protocol):
     """This is None where the agent runs on the launcher's own Python, which has Optuna."""
     kernel_log_command: list[str]
     replacement_keeps_name: bool
+    booted: float
+    """The VM first booted at this time."""
+
+    def job_folder(self) -> Path:
+        """Returns the node's own folder, on its local disks if it has them. Raises OSError if those do not mount."""
+
+    def fabric_check(self, job: Job) -> list[str] | None:
+        """Returns the command that waits for the network between the GPUs, and gives `job_defaults` its settings."""
+
+    def bucket_mount(self, request: MountRequest) -> MountCommand: ...
+
+    def link(self, path: str, target: Path) -> None:
+        """Makes a link at a path that is absolute or begins with `~/`. Raises OSError if something else is there."""
 
     def replace(self, patience: float) -> bool:
         """Asks the cloud for another machine in this one's place, and says whether it has agreed.

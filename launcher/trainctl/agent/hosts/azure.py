@@ -65,7 +65,7 @@ class AzureHost(VmHost):
         defaults = {"NCCL_SOCKET_IFNAME": "eth0", "GLOO_SOCKET_IFNAME": "eth0"}
         if not self._has_infiniband:
             defaults["NCCL_IB_DISABLE"] = "1"
-        return {name: os.environ.get(name, value) for name, value in defaults.items()}
+        return {name: os.environ.get(name, value) for name, value in (defaults | super().job_defaults()).items()}
 
     def _leave_group(self) -> None:
         """A VM that shuts itself down stays in its scale set, and is billed. One that is deleted gets a replacement."""

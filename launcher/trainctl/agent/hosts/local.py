@@ -1,6 +1,7 @@
 """A node that is a process on the caller's machine."""
 
 import contextlib
+import fcntl
 import json
 import os
 import subprocess
@@ -10,9 +11,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from trainctl.agent.hosts import fuse
+from trainctl.agent.hosts.fuse import MountCommand, MountRequest
 from trainctl.agent.packages import SOURCE, calling
 from trainctl.records.job import Job
 from trainctl.store.bucket import Bucket
+from trainctl.system.links import LINK_RECORDS
 
 TOKEN_SECONDS = 100
 _FOR_CONTAINERS = ("TRAINCTL_GROUP", "TRAINCTL_VM", "GLOO_SOCKET_IFNAME", "OMP_NUM_THREADS")
@@ -32,6 +36,34 @@ class LocalHost:
         self._secret = Path(config["secret"])
         self._tokens: dict[str, tuple[float, str]] = {}
         self.kernel_log_command = ["dmesg"]
+        self.booted, self._folder = time.time(), folder
+
+    def job_folder(self) -> Path:
+        return self._folder
+
+    def fabric_check(self, job: Job) -> list[str] | None:
+        return None
+
+    def bucket_mount(self, request: MountRequest) -> MountCommand:
+        return fuse.rclone(request)
+
+    def link(self, path: str, target: Path) -> None:
+        """The nodes share the caller's disk, so one link serves them all. Nothing of the caller's is replaced."""
+        link, group = Path(path).expanduser(), self._folder.parent
+        (records := group / LINK_RECORDS).mkdir(exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            (records / target.name).symlink_to(link)
+        with (records / ".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if link.is_symlink() and (earlier := link.readlink()).is_relative_to(group.parent):
+                if not earlier.exists():
+                    link.unlink()
+                elif earlier.is_relative_to(group):
+                    return
+                else:
+                    raise OSError(f"the run {earlier.relative_to(group.parent).parts[0]} is using {link}")
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(target)
 
     def replace(self, patience: float) -> bool:
         """The supervisor replaces a node whose agent has exited."""

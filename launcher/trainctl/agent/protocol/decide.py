@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from trainctl.agent.runtime.state import Restore, Task
+from trainctl.records.deadlines import deadline_of, ends_with_its_vms, limit_message, time_limit_message
 from trainctl.records.faults import Fault
 from trainctl.records.job import Job
 from trainctl.records.log import (
@@ -13,7 +14,9 @@ from trainctl.records.log import (
     Close,
     End,
     Entry,
+    Granted,
     History,
+    Lineup,
     Member,
     Outcome,
     Propose,
@@ -23,7 +26,7 @@ from trainctl.records.log import (
 )
 from trainctl.records.nodes import BootFailure, Failure, Heartbeat, Phase, RankResult, Verdict, by_number
 from trainctl.records.reasons import Reason
-from trainctl.records.status import boot_message, limit_message
+from trainctl.records.status import boot_message
 
 MAX_LOSSES_IN_A_ROW = 5
 MAX_FAILURES_KEPT = 3
@@ -52,6 +55,9 @@ class NodeState:
     """This is the last restore that was begun."""
     damage: Reject | None = None
     """This is the damage that the last restore found."""
+    vm: str = ""
+    booted: float = 0
+    """The VM first booted at this time."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,7 @@ class ClusterView:
 
     @property
     def deadline(self) -> float:
-        return self.job.deadline + self.history.extended
+        return deadline_of(self.job, self.history)
 
 
 @dataclass(frozen=True)
@@ -167,6 +173,8 @@ def _signal(world: ClusterView) -> Signal | None:
         return None
     if attempt is None or attempt.number != task.attempt:
         return Signal(0)  # given up for lost: another node may hold this rank by now
+    if world.now >= world.deadline and ends_with_its_vms(world.job, world.history):
+        return Signal(max(timings.grace, timings.last_save / 2))
     if world.history.stop or world.now >= world.deadline:
         return Signal(timings.grace)
     if world.me.noticed:
@@ -182,8 +190,10 @@ def _stop(world: ClusterView) -> Append | None:
     job, me, peers, now = world.job, world.me, world.peers, world.now
     if world.history.stop:
         return None
+    if job.flex_start and world.history.granted is None:
+        return Append(Granted(me.booted))
     if now >= world.deadline:
-        return Append(Stop(now, job.deadline_reason, limit_message(job, job.deadline_reason)))
+        return Append(Stop(now, job.deadline_reason, time_limit_message(job, world.history)))
     if world.is_over_budget:
         return Append(Stop(now, Reason.COST_LIMIT, limit_message(job, Reason.COST_LIMIT)))
     if me.setup_failure and not me.noticed:
@@ -194,6 +204,9 @@ def _stop(world: ClusterView) -> Append | None:
         if peers.short_for > job.capacity_wait:
             up = len(present(peers.live))
             message = f"Only {up} of {job.nodes} nodes came up within limits.capacity_wait. Try another zone."
+            if job.flex_start:
+                advice = f"To go on, run 'trainctl resume {job.id}'."
+                message = f"Only {up} of {job.nodes} nodes are up, and flex-start replaces no VM. {advice}"
             return Append(Stop(now, Reason.NO_CAPACITY, message))
     return None
 
@@ -323,31 +336,48 @@ def out_of_retries(history: History, now: float) -> Outcome:
     return Outcome(now, reason, first.message, close.failures)
 
 
-def _start(world: ClusterView) -> Start | None:
-    number, nodes = world.history.next_attempt, world.job.nodes
+def _start(world: ClusterView) -> Start | Lineup | None:
+    history, job = world.history, world.job
+    number, manifest = history.next_attempt, history.resume_from(job.keep)
     beats = [beat for beat in present(world.peers.live) if beat.placement == world.placement] if world.peers else []
-    manifest = world.history.resume_from(world.job.keep)
-    ready = [b for b in beats if (b.phase, b.ready_for, b.restored) == (Phase.READY, number, manifest)][:nodes]
-    if len(ready) < nodes:
+    is_sharded = history.resumes_sharded(job.keep)
+
+    def is_ready(beat: Heartbeat) -> bool:
+        return (beat.phase, beat.ready_for, beat.restored) == (Phase.READY, number, manifest)
+
+    ranked = _ranked(beats if is_sharded else list(filter(is_ready, beats)), history.lineup, job.nodes)
+    if ranked is None:
         return None
-    if world.history.attempts:
-        ready = _in_earlier_ranks(ready, world.history.attempts[-1].start)
-    members = tuple(Member(beat.node, beat.vm, beat.address, beat.born, beat.port, beat.key) for beat in ready)
-    return Start(world.now, number, members, ready[0].port, manifest, ready[0].placement)
+    if is_sharded:
+        vms, lineup = tuple(beat.vm for beat in ranked), history.lineup
+        if not lineup or lineup.vms != vms:  # two leaders may disagree for a moment, and must not fill the log
+            return None if lineup and 0 <= world.now - lineup.at < job.timings.heartbeat else Lineup(world.now, vms)
+        if not all(is_ready(beat) and beat.restored_rank == rank for rank, beat in enumerate(ranked)):
+            return None
+    members = tuple(Member(beat.node, beat.vm, beat.address, beat.born, beat.port, beat.key) for beat in ranked)
+    return Start(world.now, number, members, ranked[0].port, manifest, ranked[0].placement)
 
 
-def _in_earlier_ranks(ready: list[Heartbeat], earlier: Start) -> list[Heartbeat]:
+def _ranked(beats: list[Heartbeat], earlier: Lineup | None, nodes: int) -> list[Heartbeat] | None:
     """A VM keeps its rank, whose outputs are on its disk. VMs with new names take the ranks that are left."""
-    by_vm, had_rank = {beat.vm: beat for beat in ready}, {member.vm for member in earlier.members}
-    newcomers = (beat for beat in ready if beat.vm not in had_rank)
-    return [by_vm.get(member.vm) or next(newcomers) for member in earlier.members]
+    if len(beats) < nodes:
+        return None
+    if earlier is None:
+        return beats[:nodes]
+    by_vm, had_rank = {beat.vm: beat for beat in beats}, set(earlier.vms)
+    newcomers = (beat for beat in beats if beat.vm not in had_rank)
+    return [by_vm.get(vm) or next(newcomers) for vm in earlier.vms]
 
 
 def _restore(world: ClusterView) -> Restore | Append | None:
-    me, history = world.me, world.history
+    me, history, rank = world.me, world.history, None
     if history.open_attempt or history.stop or me.noticed or not me.prepared or (me.task and not me.task.flushed):
         return None
-    wanted = Restore(history.next_attempt, history.resume_from(world.job.keep))
+    if history.resumes_sharded(world.job.keep):
+        if not history.lineup or me.vm not in history.lineup.vms:
+            return None
+        rank = history.lineup.vms.index(me.vm)
+    wanted = Restore(history.next_attempt, history.resume_from(world.job.keep), rank)
     if me.restoring != wanted:
         return wanted
     return Append(me.damage) if me.damage and me.damage.manifest == wanted.manifest else None

@@ -20,11 +20,13 @@ from trainctl.agent.protocol.decide import (
     Leave,
     Merge,
     NodeState,
+    Peers,
     PutResult,
     SendManifest,
     Signal,
     StartCommand,
     decide,
+    present,
 )
 from trainctl.agent.protocol.peers import PeerWatcher
 from trainctl.agent.protocol.placement import PlacementWatcher
@@ -35,8 +37,9 @@ from trainctl.errors import CloudError
 from trainctl.failover.policy import RENEWALS_PER_LEASE
 from trainctl.records.checkpoints import shown
 from trainctl.records.job import Job
-from trainctl.records.log import FINAL, End, Outcome
+from trainctl.records.log import FINAL, Cause, Close, End, Outcome
 from trainctl.records.nodes import Heartbeat, Phase
+from trainctl.records.snapshot import ENTRIES_PER_SNAPSHOT
 from trainctl.store.rounds import RoundMerger
 from trainctl.store.run import RunStore
 from trainctl.system.retries import retry_for
@@ -105,7 +108,7 @@ class Agent:
         self.is_faulty = False
         """The node has a hardware fault, and leaves as after a notice."""
         self._grace = job.timings.grace
-        self._checked = self._marked = self._merged = self._paused_attempt = 0
+        self._checked = self._marked = self._merged = self._paused_attempt = self._snapshot_at = 0
         self._beat: Heartbeat | None = None
         self._replayed = self._beat_sent = self._renewed = self._paused = -math.inf
 
@@ -152,6 +155,7 @@ class Agent:
                 self._watcher.look(self._marked)
                 self._renew_lease()
                 self._watch_placements()
+                self._renew_snapshot()
         except CloudError as error:
             self._was_cut_off(error)
         self._note_gap()
@@ -204,6 +208,8 @@ class Agent:
             prepared=work.phase is Phase.READY,
             restoring=work.restoring,
             damage=work.damage,
+            vm=self._host.vm,
+            booted=self._host.booted,
         )
         return ClusterView(
             self._job,
@@ -246,6 +252,9 @@ class Agent:
             case Append(entry):
                 if isinstance(entry, End):
                     self._clock.sleep(min(entry.rank * STAGGER, self._job.timings.poll))
+                if isinstance(entry, Close) and entry.cause is Cause.LOST and entry.step is None:
+                    step = self._run.last_reported_step(self._run.history.attempts[-1])
+                    entry = dataclasses.replace(entry, step=step, is_step_final=True)
                 self._concluded = self._run.append(entry) and isinstance(entry, Outcome)
 
     def _was_cut_off(self, error: CloudError) -> None:
@@ -283,16 +292,19 @@ class Agent:
     def _send_heartbeat(self) -> None:
         timings, last, work, host = self._job.timings, self._beat, self._work, self._host
         restored = work.restored
-        news = (self._phase(restored), self._run.history.next_attempt, restored.manifest if restored else None)
-        has_news = last is None or (last.phase, last.ready_for, last.restored) != news
+        phase, ready_for = self._phase(restored), self._run.history.next_attempt
+        manifest, rank = (restored.manifest, restored.rank) if restored else (None, None)
+        news = (phase, ready_for, manifest, rank)
+        has_news = last is None or (last.phase, last.ready_for, last.restored, last.restored_rank) != news
         if self._clock.monotonic() - self._beat_sent < (timings.poll if has_news else timings.heartbeat):
             return
         counter, task = last.counter + 1 if last else 1, work.task
         step, idle_for = (task.step, task.idle_for) if task else (None, 0)
-        identity, (phase, ready_for, manifest) = (self._id, host.vm, host.address, self._born), news
+        identity = (self._id, host.vm, host.address, self._born)
         beat = Heartbeat(
             *identity, counter, phase, ready_for, work.port, manifest, step, idle_for, work.key, host.placement
         )
+        beat = dataclasses.replace(beat, restored_rank=rank)
         if task and not task.exited:
             beat = dataclasses.replace(beat, progress_at=task.progress_at, quiet_for=task.quiet_for)
         self._run.put_heartbeat(beat)
@@ -303,18 +315,30 @@ class Agent:
         if self._watcher.is_first:
             self._renew_route()
             self._is_over_budget = self._placements.is_over_budget(history.extended, now)
-        if (
-            peers
-            and not history.open_attempt
-            and sum(beat.phase is Phase.READY for beat in peers.live) >= self._job.nodes
-        ):
+        if peers and not history.open_attempt and self._may_start(peers):
             self._open_placement = self._placements.open_placement(now)
+
+    def _may_start(self, peers: Peers) -> bool:
+        """Says whether there are enough nodes for a `start`, or for the `lineup` that a sharded point needs first."""
+        history = self._run.history
+        if sum(beat.phase is Phase.READY for beat in peers.live) >= self._job.nodes:
+            return True
+        vms = {beat.vm for beat in present(peers.live)}
+        is_lined_up = history.lineup is not None and vms.issuperset(history.lineup.vms)
+        return history.resumes_sharded(self._job.keep) and len(vms) >= self._job.nodes and not is_lined_up
 
     def _renew_route(self) -> None:
         try:
             self._placements.renew_route(self._clock.time())
         except CloudError as error:
             logger.warning("%s", error)
+
+    def _renew_snapshot(self) -> None:
+        length = self._run.history.length
+        if self._watcher.is_first and length - self._snapshot_at >= ENTRIES_PER_SNAPSHOT and not self._noticed:
+            self._snapshot_at = length  # a write that fails is made up for by the next
+            with contextlib.suppress(CloudError):
+                self._run.put_snapshot(self._job.keep)
 
     def _renew_lease(self) -> None:
         lease = self._job.timings.lease

@@ -29,6 +29,8 @@ class PeerWatcher:
         self._began = self._complete = self._clock()
         self._marks: dict[int, dict[int, RankResult]] = {}
         self._marks_read = (0, -math.inf)
+        self._unsteady = (self._began, 0)
+        """When an attempt last began or was ending, and its number."""
         self.peers: Peers | None = None
         """This is None unless the node is a leader."""
 
@@ -69,11 +71,20 @@ class PeerWatcher:
             self._marks = {attempt.number: self._run.marks(attempt.number, self.marks)}
             self._marks_read = (marked, self._clock())
 
+    def _is_steady(self) -> bool:
+        history = self._run.history
+        if not history.is_running(len(history.attempts)) or self._unsteady[1] != len(history.attempts):
+            self._unsteady = (self._clock(), len(history.attempts))
+        return self._clock() - self._unsteady[0] > self._job.timings.steady
+
     def _interval(self, forming: bool) -> float:
+        """In a steady attempt the first node still watches closely. The others matter only once it is lost."""
+        is_steady = self._is_steady()
         if not self._liveness.leading or (self._job.nodes == 1 and not forming and self._is_member()):
-            return self._job.timings.lost_after / 3
+            return self._job.timings.lost_after / (1 if is_steady else 3)
         if not forming:
-            return self._job.timings.heartbeat
+            is_second = min(self._liveness.live) != self._node
+            return self._job.timings.heartbeat * (2 if is_steady and is_second else 1)
         return self._job.timings.poll * (1 if min(self._liveness.live) == self._node else 2)
 
     def _is_member(self) -> bool:

@@ -1,6 +1,7 @@
 """Records the machine's use while the command runs, and tells the log when no GPU of the whole attempt is used."""
 
 import contextlib
+import itertools
 import json
 import math
 import threading
@@ -29,11 +30,13 @@ class Monitor:
     def watch(self, until: threading.Event) -> None:
         node, job = self._node, self._node.job
         psutil.cpu_percent()
+        turns = itertools.count()
         while not until.wait(job.timings.sample):
             gpus, now = usage.read_gpus() if job.gpus else [], time.monotonic()
             point = usage.as_point(gpus, node.folder) | {"step": round(time.time() - job.created)}
             node.system.write([json.dumps(point)], self._start.attempt)
-            node.metrics.publish_latest()
+            if node.metrics.is_due(next(turns)):
+                node.metrics.publish_latest()
             self._idle_from = (self._idle_from or now) if usage.are_idle(gpus, job.gpus) else None
             self.idle_for = now - (self._idle_from or now)
             with contextlib.suppress(CloudError):

@@ -101,8 +101,8 @@ class NodeRuntime:
         if self._background:
             self._background.join(PRUNING_PATIENCE)
 
-    def _reset(self, manifest: str | None) -> None:
-        self._checkpoints.reset(manifest, self._node.run.history.newest_logs)
+    def _reset(self, wanted: Restore) -> None:
+        self._checkpoints.reset(wanted.manifest, self._node.run.history.newest_logs, wanted.rank)
 
     def _restore(self, wanted: Restore) -> None:
         retries = Retries(self._node)
@@ -118,7 +118,7 @@ class NodeRuntime:
         with self._restore_lock:
             try:
                 if wanted == self.restoring:
-                    self._reset(wanted.manifest)
+                    self._reset(wanted)
                     self.restored = wanted if wanted == self.restoring else None
             except Damaged as error:
                 assert wanted.manifest

@@ -8,7 +8,8 @@ from trainctl.agent.commands.command import Command
 from trainctl.agent.commands.container import ContainerFailed
 from trainctl.agent.commands.lines import explain
 from trainctl.agent.data.inputs.inputs import StagingFailed, stage_inputs
-from trainctl.agent.hosts.vm import GPU_CHECK
+from trainctl.agent.data.inputs.mounts import link_inputs, mount_buckets
+from trainctl.agent.hosts.vm import FABRIC_CHECK, GPU_CHECK
 from trainctl.agent.node import Node
 from trainctl.agent.runtime.retries import PreparationFailed, Retries
 from trainctl.agent.shell.notes import failed_stage_warning
@@ -134,9 +135,12 @@ class Preparation:
             node.warnings.flush(node.job.timings.lost_after)
 
     def _connect(self, again: bool) -> None:
-        """Sets up what a reboot undoes: the mounts, the container and MPI's SSH key."""
+        """Sets up what a reboot undoes: the fabric, the mounts, the container and MPI's SSH key."""
         node = self._node
-        for mounted in (data for data in node.job.inputs if data.is_mounted):
+        if fabric_check := node.host.fabric_check(node.job):
+            self._run_step(FABRIC_CHECK, fabric_check, Reason.BOOT_FAILED)
+        mount_buckets(node, self._commands.append)
+        for mounted in (data for data in node.job.inputs if data.is_nfs):
             path = node.input_dir / mounted.name
             if (command := node.host.mount_command(mounted.source.url, path)) and not path.is_mount():
                 path.mkdir(exist_ok=True)
@@ -152,6 +156,9 @@ class Preparation:
                 text = "The container has no libibverbs, so NCCL uses TCP and not InfiniBand. Add it to the image."
                 node.warnings.warn("libibverbs", text)
             write_login_script(node, inside=True)
+        if fabric_check and not container:
+            write_login_script(node, inside=False)  # it now has the fabric's variables
+        link_inputs(node)
         if node.job.launcher == "mpi" and node.job.nodes > 1:
             self.key = make_key(node.key_file)
 
@@ -163,6 +170,8 @@ class Preparation:
         archive.unlink()
         node.output_dir.mkdir(exist_ok=True)
         node.checkpoint_dir.mkdir(exist_ok=True)
+        node.scratch_dir.mkdir(exist_ok=True)
+        node.scratch_dir.chmod(0o1777)  # it may be TMPDIR, which apt uses as another user
         stage_inputs(node, may_retry=self._retries.has_trained())
 
     def _run_step(self, name: str, argv: list[str], reason: Reason, on_host: bool = True) -> Command:
@@ -174,5 +183,5 @@ class Preparation:
             code, last_lines = explain(code, list(command.recent_lines))
             failure = Failure(node.host.vm, None, code, time.time(), last_lines)
             message = f"{name} exited with code {code} on {failure.vm}."
-            raise PreparationFailed(reason, message, (failure,), is_hardware=name == GPU_CHECK)
+            raise PreparationFailed(reason, message, (failure,), is_hardware=name in (GPU_CHECK, FABRIC_CHECK))
         return command

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from trainctl.agent.health.diagnosis import Diagnosis
 from trainctl.agent.health.isolation import Isolation
+from trainctl.agent.health.nccl import NcclWatcher
 from trainctl.agent.health.progress import ProgressClock
 from trainctl.agent.hooks import Hooks
 from trainctl.agent.metrics.event_files import EventFiles
@@ -31,6 +32,7 @@ class Reports:
     def __init__(self, node: Node, attempt: int, hooks: Hooks) -> None:
         self._node, self._attempt, self._hooks = node, attempt, hooks
         self.clock, self.diagnosis, self.isolation = ProgressClock(time.time()), Diagnosis(), Isolation()
+        self._nccl = NcclWatcher(node, attempt)
         self._sources = Sources()
         self._patterns: list[re.Pattern[str]] = []
         self._matched = deque[Point]()
@@ -57,7 +59,7 @@ class Reports:
         for path in (self._metrics, self._steps, self._hypertune):
             path.unlink(missing_ok=True)
             path.touch()
-        return {
+        return self._nccl.begin() | {
             contract.METRICS_FILE: str(self._metrics),
             contract.STEP_FILE: str(self._steps),
             HYPERTUNE_FILE: str(self._hypertune),
@@ -80,6 +82,7 @@ class Reports:
         """Takes what the job prints."""
         self.diagnosis.feed(lines, time.time())
         self.clock.note_lines(lines, time.time())
+        self._nccl.note_lines(lines)
         if self._patterns:
             self._matched.extend(match_lines(self._patterns, lines, self._warn_of_no_number))
 
@@ -111,6 +114,8 @@ class Reports:
                 if own := self._sources.own_points(source, points):
                     self._send([point.line() for point in own])
             self._note_steps()
+            if nccl_warnings := self._nccl.collect():
+                self._node.logs.write(nccl_warnings, self._attempt)
 
     def _read_messages(self) -> list[Point]:
         points = []

@@ -38,3 +38,5 @@ class Restore:
 
     attempt: int
     manifest: str | None
+    rank: int | None = None
+    """If it is set, the shards that other ranks' nodes wrote are left out."""

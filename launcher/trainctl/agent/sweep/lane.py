@@ -24,11 +24,12 @@ from trainctl.agent.sweep.trial_log import Dismissed, TrialLog
 from trainctl.agent.telemetry.notifier import Notifier
 from trainctl.errors import CloudError
 from trainctl.failover.policy import RENEWALS_PER_LEASE
+from trainctl.records.deadlines import deadline_of, limit_message, time_limit_message
 from trainctl.records.job import Job
 from trainctl.records.log import Outcome, Stop
 from trainctl.records.nodes import Heartbeat, Phase
 from trainctl.records.reasons import Reason
-from trainctl.records.status import boot_message, limit_message
+from trainctl.records.status import boot_message
 from trainctl.records.study import Trial
 from trainctl.store.bucket import in_parallel
 from trainctl.store.run import RunStore
@@ -135,8 +136,8 @@ class Lane:
 
     def _overdue(self) -> Stop | None:
         job, now = self._job, time.time()
-        if now >= job.deadline + self._sweep.history.extended:
-            return Stop(now, job.deadline_reason, limit_message(job, job.deadline_reason))
+        if now >= deadline_of(job, self._sweep.history):
+            return Stop(now, job.deadline_reason, time_limit_message(job, self._sweep.history))
         if self._placements.is_over_budget(self._sweep.history.extended, now):
             return Stop(now, Reason.COST_LIMIT, limit_message(job, Reason.COST_LIMIT))
         return None

@@ -6,11 +6,12 @@ import time
 from pathlib import Path
 
 from trainctl.agent.runtime.node_runtime import NodeRuntime
+from trainctl.agent.runtime.state import Restore
 from trainctl.system.folders import remove
 
 
 class TrialRuntime(NodeRuntime):
-    def _reset(self, manifest: str | None) -> None:
+    def _reset(self, wanted: Restore) -> None:
         """Every trial finds its outputs and its checkpoint folders as `setup` left them."""
         node = self._node
         marker, pristine = node.folder / "trial", node.folder / "pristine"
@@ -27,7 +28,7 @@ class TrialRuntime(NodeRuntime):
                 partial.rename(pristine)
             marker.write_text(node.job.id)
             self._checkpoints.forget_setup()
-        super()._reset(manifest)
+        super()._reset(wanted)
 
     def close(self, wait: bool) -> None:
         """With `wait`, returns when nothing of this trial will touch the folders again."""

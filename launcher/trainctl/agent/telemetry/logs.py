@@ -1,8 +1,10 @@
 """Sends what the node prints to the bucket. Lines wait on disk, so an outage never blocks the job."""
 
 import contextlib
+import itertools
 import json
 import logging
+import math
 import tempfile
 import threading
 import time
@@ -11,6 +13,8 @@ from pathlib import Path
 from trainctl.errors import CloudError
 from trainctl.records import codec, keys
 from trainctl.records.nodes import LogChunk, LogLine
+from trainctl.records.timings import STEADY_FACTOR
+from trainctl.store.log_packs import LogPacker
 from trainctl.store.run import RunStore
 from trainctl.system.retries import retry_for
 
@@ -20,8 +24,12 @@ CHUNK_BYTES = 2**19
 
 
 class LogShipper:
-    def __init__(self, run: RunStore, key: str, node: str, vm: str, folder: Path, every: float) -> None:
-        """`key` is the folder in the bucket, and `folder` the one on disk."""
+    def __init__(
+        self, run: RunStore, key: str, node: str, vm: str, folder: Path, every: float, steady: float = math.inf
+    ) -> None:
+        """`key` is the folder in the bucket, and `folder` the one on disk. It slows down after `steady` seconds."""
+        self._steady, self._attempt, self._attempt_began = steady, 0, time.monotonic()
+        self._packer = LogPacker(run.bucket, key, node)
         self._run = run
         self._key = key
         self._node = node
@@ -37,6 +45,8 @@ class LogShipper:
         threading.Thread(target=self._ship_every, args=(every,), daemon=True).start()
 
     def write(self, lines: list[str], attempt: int = 0) -> None:
+        if attempt > self._attempt:
+            self._attempt, self._attempt_began = attempt, time.monotonic()
         batch = json.dumps([time.time(), attempt, lines]).encode() + b"\n"
         # With the disk full, losing lines is better than stopping the job.
         with self._spool_lock, contextlib.suppress(OSError):
@@ -59,8 +69,23 @@ class LogShipper:
         self.flush(patience)
 
     def _ship_every(self, seconds: float) -> None:
-        while not self._closed.wait(seconds):
-            self.flush(patience=0)
+        for turn in itertools.count():
+            if self._closed.wait(seconds):
+                return
+            if self.is_due(turn):
+                self.flush(patience=0)
+                self.pack()
+
+    def is_due(self, turn: int) -> bool:
+        """Says whether something that is sent at every turn at first is to be sent at this one."""
+        return turn % STEADY_FACTOR == 0 or time.monotonic() - self._attempt_began < self._steady
+
+    def pack(self) -> None:
+        """This is no part of `flush`, which may have only the last seconds of a notice."""
+        try:
+            self._packer.pack()
+        except CloudError as error:
+            logger.warning("%s", error)
 
     def _ship(self) -> None:
         with self._ship_lock:
@@ -75,7 +100,7 @@ class LogShipper:
         return codec.encode(LogChunk(self._vm, lines))
 
     def _sent(self, chunk: bytes) -> None:
-        """Lets a subclass act on a chunk that has been stored."""
+        self._packer.add(self._chunks_sent, chunk)
 
     def _take(self) -> bytes | None:
         with self._spool_lock:

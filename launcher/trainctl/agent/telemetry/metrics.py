@@ -1,6 +1,7 @@
 """Sends a node's metrics to the bucket as its log is sent, and keeps what makes them quick to read."""
 
 import contextlib
+import math
 from pathlib import Path
 
 from trainctl.agent.telemetry.logs import LogShipper
@@ -8,7 +9,7 @@ from trainctl.errors import CloudError
 from trainctl.records import codec, keys
 from trainctl.records.metrics import Latest, chunk_of
 from trainctl.records.nodes import LogLine
-from trainctl.store.logs import CHUNKS_PER_PACK
+from trainctl.store.metrics import CHUNKS_PER_PACK
 from trainctl.store.run import RunStore
 
 MAX_PACK_BYTES = 2**23
@@ -16,11 +17,13 @@ MAX_LATEST = 50
 
 
 class MetricShipper(LogShipper):
-    def __init__(self, run: RunStore, key: str, node: str, vm: str, folder: Path, every: float) -> None:
+    def __init__(
+        self, run: RunStore, key: str, node: str, vm: str, folder: Path, every: float, steady: float = math.inf
+    ) -> None:
         self._pack: bytearray | None = bytearray()
         """This is None once a pack has been skipped, since readers stop at a gap."""
         self._latest = self._published = (0, Latest({}))
-        super().__init__(run, key, node, vm, folder, every)
+        super().__init__(run, key, node, vm, folder, every, steady)
 
     def publish_latest(self, final: bool = False) -> None:
         attempt, latest = newest = self._latest

@@ -24,7 +24,7 @@ class WarningSender:
 
     def warn(self, topic: str, text: str, until_saved: bool = False, unless_output: str | None = None) -> None:
         """Returns at once. With `until_saved`, the warning is shown only until the next restore point."""
-        points = len(self._run.history.checkpoints) if until_saved else None
+        points = self._run.history.points if until_saved else None
         if until_saved:
             topic = f"{topic}-{points}"
         with self._lock:

@@ -6,9 +6,11 @@ from typing import Any
 
 from trainctl.clouds.azure.account import AzureAccount
 from trainctl.clouds.azure.machines import AzureMachines
+from trainctl.clouds.azure.reservations import looked_up
 from trainctl.clouds.base import Check
 from trainctl.clouds.pulumi import quota
 from trainctl.clouds.pulumi.quota import Quota
+from trainctl.clouds.pulumi.reservations import with_reservation
 from trainctl.clouds.pulumi.vendor import Builder, NoBuilder
 from trainctl.errors import CloudError, UsageError
 from trainctl.plan.build import Plan
@@ -100,6 +102,9 @@ class AzureCapacity:
         advice = f"Use {either(here)}." if here else "Remove 'zones'."
         raise UsageError(f"Azure has no {size} in zone {either(spec.zones)} of {either(regions)}. {advice}")
 
+    def fitted(self, plan: Plan, will_wait: bool) -> tuple[Plan, list[str]]:
+        return with_reservation(plan, self._account.timings, lambda: looked_up(self._account, plan))
+
     def quota(self, plan: Plan | None, will_wait: bool = False) -> Check:
         return quota.compare(lambda: list(self._quotas(plan)), _ADVICE, will_wait)
 
@@ -115,7 +120,8 @@ class AzureCapacity:
             listed, where = self._limits(region), "" if region == self._region else f" in {region}"
             family = (self._sku(machine.type, region) or {}).get("family", "")
             pools = ["lowprioritycores"] if placement.spot else ["cores", family.lower()]
-            needs = dict.fromkeys(pools, machine.cpus * plan.vms)
+            reserved = (machine.reservation.vms or plan.vms) if machine.reservation else 0  # they hold their quota
+            needs = dict.fromkeys(pools, machine.cpus * (plan.vms - reserved)) if plan.vms > reserved else {}
             needs |= self._for_disks_and_addresses(machine.disk_type or "Premium_LRS", plan.vms)
             for name in listed:
                 if name.lower() in needs:

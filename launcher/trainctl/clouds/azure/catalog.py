@@ -9,10 +9,18 @@ from collections.abc import Iterator
 
 from trainctl.clouds.pulumi.traffic import TrafficPrices
 from trainctl.plan.catalog import Catalog, MachineOffer, Price
+from trainctl.records.hardware import Fabric, LocalDisks
 from trainctl.spec.model import Gpus
 
 _UNKNOWN = Price()
 _DISKS = ("Premium_LRS", "StandardSSD_LRS", "Standard_LRS")
+_NVME_GB = {
+    **{f"NC{24 * n}ads_A100_v4": 894 * n for n in (1, 2, 4)},  # each disk has 960 decimal GB
+    "NC40ads_H100_v5": 3576,
+    "NC80adis_H100_v5": 7152,
+    **dict.fromkeys(("ND96asr_v4", "ND96amsr_A100_v4"), 6000),
+    **dict.fromkeys(("ND96isr_H100_v5", "ND96isr_H200_v5"), 28000),
+}
 
 
 def has_infiniband(size: str) -> bool:
@@ -20,7 +28,9 @@ def has_infiniband(size: str) -> bool:
 
 
 def _offer(size: str, cpus: int, memory_gb: float, gpus: Gpus | None, price: Price) -> MachineOffer:
-    return MachineOffer(f"Standard_{size}", cpus, memory_gb, gpus, price, True, _DISKS)
+    name, local_disks = f"Standard_{size}", (LocalDisks(_NVME_GB[size]),) if size in _NVME_GB else ()
+    fabric = Fabric.INFINIBAND if has_infiniband(name) else None
+    return MachineOffer(name, cpus, memory_gb, gpus, price, True, _DISKS, local_disks=local_disks, fabric=fabric)
 
 
 def _offers() -> Iterator[MachineOffer]:

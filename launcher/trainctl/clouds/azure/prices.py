@@ -1,6 +1,5 @@
 """Reads machines' prices from the Retail Prices API, which needs no credentials."""
 
-import math
 import re
 import time
 from collections import defaultdict
@@ -17,10 +16,8 @@ from trainctl.plan.catalog import MachineOffer, Price
 from trainctl.plan.machine import Machine
 from trainctl.records.job import rfc3339
 from trainctl.system import endpoints
-from trainctl_images.recipe import ROOM_GB
 
 _OTHER_PRODUCTS = re.compile(r"Windows| Win\b|Cloud ?Services|Dedicated|Low Priority")
-_DISK_TIERS_GB = (128, 256, 512, 1024, 2048, 4096)
 _DISK_USD = {
     "Premium_LRS": (19.71, 38.02, 73.22, 135.17, 259.05, 495.43),
     "StandardSSD_LRS": (9.60, 19.20, 38.40, 76.80, 153.60, 307.20),
@@ -37,10 +34,8 @@ class AzurePriceList:
     def read(self, regions: Sequence[str]) -> dict[str, dict[MachineOffer, Price]]:
         return {region: _prices_in(region) for region in regions}
 
-    def disk_usd_per_month(self, machine: Machine, free_gb: float) -> float:
-        size_gb = images.assumed_gb(machine.image or "") + ROOM_GB + math.ceil(free_gb)
-        tiers = zip(_DISK_TIERS_GB, _DISK_USD[machine.disk_type or ""], strict=True)
-        return next(usd for most_gb, usd in tiers if size_gb <= most_gb)
+    def disk_usd_per_month(self, machine: Machine) -> float:
+        return _DISK_USD[machine.disk_type or ""][images.disk_tier(machine)]
 
 
 def _rows(region: str) -> Iterator[dict[str, Any]]:

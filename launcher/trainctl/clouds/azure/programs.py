@@ -215,4 +215,5 @@ def _machine(job: Job) -> AzureMachine:
         infiniband=catalog.has_infiniband(job.machine),
         compact=job.vm.compact,
         secure_boot=recipe_of(job.vm).secure_boot,
+        reservation_group=job.vm.reservation.name if job.vm.reservation else None,
     )

@@ -87,6 +87,20 @@ class GcpApi:
         answer = self._call("POST", "compute", f"{self._group(zone, name)}/listManagedInstances", tolerate=(404,))
         return None if answer is None else list(answer.get("managedInstances", []))
 
+    def resize_request(self, zone: str, name: str) -> dict[str, Any] | None:
+        """A run's request has the name of its group."""
+        return self._call("GET", "compute", f"{self._group(zone, name)}/resizeRequests/{name}", tolerate=(404,))
+
+    def reservations(self, project: str, name: str) -> dict[str, dict[str, Any]]:
+        """Returns the project's reservations of this name, by zone."""
+        pages = self._pages("GET", "compute", f"projects/{project}/aggregated/reservations", filter=f'name = "{name}"')
+        return {
+            scope.removeprefix("zones/"): reservation
+            for page in pages
+            for scope, listed in page.get("items", {}).items()
+            for reservation in listed.get("reservations", [])
+        }
+
     def resize(self, zone: str, name: str, size: int) -> None:
         self._call("POST", "compute", f"{self._group(zone, name)}/resize", {"size": str(size)}, tolerate=(404,))
 

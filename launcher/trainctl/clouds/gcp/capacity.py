@@ -1,24 +1,31 @@
 """What a project can have: the zones of each machine, a builder, and the quota."""
 
+import contextlib
 import functools
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from trainctl.clouds.base import Check
 from trainctl.clouds.gcp import images
 from trainctl.clouds.gcp.account import GcpAccount
 from trainctl.clouds.gcp.catalog import ACCELERATORS, usual_zones
+from trainctl.clouds.gcp.checks import FOR_FABRICS
+from trainctl.clouds.gcp.reservations import looked_up
 from trainctl.clouds.pulumi import quota
 from trainctl.clouds.pulumi.quota import Quota
+from trainctl.clouds.pulumi.reservations import with_reservation
 from trainctl.clouds.pulumi.vendor import Builder, NoBuilder
-from trainctl.errors import UsageError
+from trainctl.errors import CloudError, UsageError
 from trainctl.plan.build import Plan
 from trainctl.plan.machine import Machine
+from trainctl.records.hardware import Fabric
 from trainctl.records.placements import Placement
 from trainctl.spec.faults import either
 from trainctl.spec.model import Spec
 from trainctl_images.recipe import ROOM_GB
+from trainctl_infra.gcp.names import GPU_INTERFACES
 
 _MODELS = {"a100-80gb": "A100_80GB", "h100-mega": "H100_MEGA"}
 _WITH_METRIC = {"t4", "p4", "v100", "l4", "a100", "a100-80gb"}
@@ -54,9 +61,32 @@ class GcpCapacity:
         advice = f"Set the workspace's region to {either(others[:8])}." if others else "Choose another machine."
         raise UsageError(f"GCP has no {what} in {either(regions)}. {advice}")
 
+    def fitted(self, plan: Plan, will_wait: bool) -> tuple[Plan, list[str]]:
+        account = self.account
+        fitted, warnings = with_reservation(plan, account.timings, lambda: looked_up(account, plan, will_wait))
+
+        def within_account(machine: Machine) -> Machine:
+            if not machine.fabric or not (why := self._why_no_networks(machine.fabric)):
+                return machine
+            warnings.append(f"The nodes get one network interface, and no {machine.fabric.label}. {why}")
+            return machine.without_fabric(why)
+
+        return fitted.with_machines(within_account), warnings
+
+    def _why_no_networks(self, fabric: Fabric) -> str | None:
+        with contextlib.suppress(CloudError):  # what cannot be read refuses nothing
+            if lacking := sorted(FOR_FABRICS - self.account.api.held(FOR_FABRICS)):
+                return f"You lack {', '.join(lacking)}."
+            listed = self._limits(self.account.config.region)
+            for metric, needed in _for_networks(fabric, zones=1).items():
+                if metric in listed and 0 <= listed[metric][0] < listed[metric][1] + needed:
+                    quota = Quota(metric, *listed[metric])
+                    return f"The quota {quota}, and it needs {needed}. 'trainctl gc' frees ended runs' networks."
+        return None
+
     def quota(self, plan: Plan | None, will_wait: bool = False) -> Check:
         machines = [plan.alternatives[one.alternative].machine for one in plan.placements] if plan else []
-        gpus = {machine.gpus.type for machine in machines if machine.gpus}
+        gpus = {machine.gpus.type for machine in machines if machine.gpus and not machine.reservation}
         unchecked = sorted(gpu.upper() for gpu in gpus - _WITH_METRIC)
         advice = f"{_ADVICE} A smaller resources.disk needs less of a quota in GB."
         return quota.compare(lambda: list(self._quotas(plan)), advice, will_wait, unchecked)
@@ -102,6 +132,14 @@ class GcpCapacity:
             listed = self._limits(home)
             yield from (Quota(name, *listed[name]) for name in listed if "GPUS" in name and listed[name][0])
             return
+        networks = Counter[str]()
+        for number, alternative in enumerate(plan.alternatives):
+            zones = {placement.zone for placement in plan.placements if placement.alternative == number}
+            if alternative.machine.fabric and zones:
+                networks.update(_for_networks(alternative.machine.fabric, len(zones)))
+        listed = self._limits(home) if networks else {}
+        for metric in (metric for metric in networks if listed.get(metric, (-1,))[0] >= 0):
+            yield Quota(metric, *listed[metric], networks[metric], frees_up=False)
         for placement in plan.placements:
             listed, where = (
                 self._limits(placement.region),
@@ -120,23 +158,32 @@ class GcpCapacity:
 
 def _for_vms(plan: Plan, placement: Placement, listed: dict[str, tuple[float, float]]) -> dict[str, int]:
     machine = plan.alternatives[placement.alternative].machine
+    # Of an image that is not known, only the least size counts, so that no run is refused on a guess.
+    disk_gb = images.assumed_gb(images.PLAIN) + ROOM_GB + math.ceil(machine.free_boot_gb)
+    always = {_DISK_METRICS.get(machine.disk_type or "", "HDB_TOTAL_GB"): disk_gb * plan.vms, "INSTANCES": plan.vms}
+    if machine.reservation:  # it has held the quota of its CPUs and GPUs since it was made
+        return always
+    is_preemptible = placement.spot or plan.spec.resources.flex_start
     needs = {_CPU_METRICS.get(machine.type[:2], ""): machine.cpus * plan.vms}
     if machine.gpus:
         model = _MODELS.get(machine.gpus.type, machine.gpus.type.upper())
         needs |= {f"NVIDIA_{model}_GPUS": plan.gpus, "GPUS_ALL_REGIONS": plan.gpus}
 
     def metric(name: str) -> str:
-        """Spot draws on the ordinary quota until a preemptible one has been granted."""
+        """Spot and flex-start draw on the ordinary quota until a preemptible one has been granted."""
         preemptible = "PREEMPTIBLE_" + ("CPUS" if name.endswith("CPUS") else name)
-        return preemptible if placement.spot and listed.get(preemptible, (0,))[0] else name
+        return preemptible if is_preemptible and listed.get(preemptible, (0,))[0] else name
 
     needs = {metric(name): needed for name, needed in needs.items()}
     if needs.keys() & _CPU_METRICS.values():
         needs["CPUS_ALL_REGIONS"] = machine.cpus * plan.vms
-    # Of an image that is not known, only the least size counts, so that no run is refused on a guess.
-    disk_gb = images.assumed_gb(images.PLAIN) + ROOM_GB + math.ceil(plan.spec.resources.disk)
-    disk_metric = _DISK_METRICS.get(machine.disk_type or "", "HDB_TOTAL_GB")
-    return needs | {disk_metric: disk_gb * plan.vms, "INSTANCES": plan.vms}
+    return needs | always
+
+
+def _for_networks(fabric: Fabric, zones: int) -> dict[str, int]:
+    if fabric is Fabric.ROCE:
+        return {"NETWORKS": 1 + zones, "SUBNETWORKS": 1 + GPU_INTERFACES * zones, "FIREWALLS": 1}
+    return dict.fromkeys(("NETWORKS", "SUBNETWORKS", "FIREWALLS"), GPU_INTERFACES)
 
 
 def _for_groups(plan: Plan, region: str) -> dict[str, int]:

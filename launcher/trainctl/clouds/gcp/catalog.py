@@ -7,10 +7,13 @@ multiple. Every other machine's price is unknown. That of an image is from infra
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from trainctl.clouds.pulumi.traffic import TrafficPrices
 from trainctl.plan.catalog import Catalog, MachineOffer, Price
+from trainctl.records.hardware import Fabric, LocalDisks
 from trainctl.spec.model import Gpus
+from trainctl_infra.gcp.names import LOCAL_SSD_GB
 
 ACCELERATORS = {"t4": "nvidia-tesla-t4", "p4": "nvidia-tesla-p4", "v100": "nvidia-tesla-v100"}
 """The GPUs that are attached to an N1. Every other series comes with its own."""
@@ -18,6 +21,8 @@ ACCELERATORS = {"t4": "nvidia-tesla-t4", "p4": "nvidia-tesla-p4", "v100": "nvidi
 GVNIC_SERIES = ("a3-", "a4-", "g4-")
 WORKLOAD_POLICY_MACHINES = ("a3-highgpu-8g", "a3-megagpu-8g", "a3-ultragpu-8g", "a4-highgpu-8g")
 """On spot, these are placed by a workload policy instead of a compact one."""
+ROCE_MACHINES = ("a3-ultragpu-8g", "a4-highgpu-8g")
+"""Their reservations are all reservation-bound, and they alone can be placed close together under flex-start."""
 
 _UNKNOWN = Price()
 _ANY_DISK = ("pd-balanced", "pd-ssd", "pd-standard")
@@ -84,6 +89,27 @@ def _with_gpus() -> Iterator[MachineOffer]:
     yield MachineOffer("a4-highgpu-8g", 224, 3968, Gpus("b200", 8), _UNKNOWN, True, _HYPERDISK, spot_only=True)
 
 
+def _local_disks(offer: MachineOffer) -> tuple[LocalDisks, ...]:
+    shape, gpus = offer.machine.rpartition("-")[0], offer.gpus.number if offer.gpus else 0
+    bundled = {"a2-ultragpu": 1, "a3-highgpu": 2, "a3-megagpu": 2, "a3-ultragpu": 4, "a4-highgpu": 4}
+    if shape in bundled:
+        return (LocalDisks(LOCAL_SSD_GB * gpus * bundled[shape]),)
+    for_n1 = [*range(1, 9), 16, *([] if offer.gpus and offer.gpus.type == "t4" else [24])]
+    counts = {
+        "g2-standard": [gpus],
+        "g4-standard": [4 * gpus],
+        "a2-highgpu": [count for count in (1, 2, 4, 8) if count >= gpus],
+        "n1-standard": for_n1,
+        "n1-highmem": for_n1,
+    }
+    return tuple(LocalDisks(LOCAL_SSD_GB * count, count) for count in counts.get(shape, ()))
+
+
+def _equipped(offer: MachineOffer) -> MachineOffer:
+    fabrics = {"a3-megagpu-8g": Fabric.TCPXO} | dict.fromkeys(ROCE_MACHINES, Fabric.ROCE)
+    return replace(offer, local_disks=_local_disks(offer), fabric=fabrics.get(offer.machine))
+
+
 _ZONE_LETTERS = {"us-central1": "abcf", "us-east1": "bcd", "europe-west1": "bcd"}
 
 
@@ -109,7 +135,7 @@ TRAFFIC = TrafficPrices(
 
 CATALOG = Catalog(
     cloud="GCP",
-    offers=(*_n1(), *_without_gpus(), *_with_gpus()),
+    offers=tuple(map(_equipped, (*_n1(), *_without_gpus(), *_with_gpus()))),
     retired={"k80": "2024-05-01", "p100": "2026-09-15"},
     price_note="us-central1 list prices of 2026-07-30, from trainctl's catalog",
     image_usd_per_gb_month=0.05,

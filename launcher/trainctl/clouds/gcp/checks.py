@@ -33,6 +33,11 @@ FOR_THE_WORKSPACE = {
     *_each("iam.roles iam.serviceAccounts workflows.workflows", "create delete"),
     *("resourcemanager.projects.setIamPolicy", "serviceusage.services.get"),
 }
+FOR_FABRICS = {
+    *_each("compute.networks compute.subnetworks compute.firewalls", "create delete"),
+    "compute.networks.updatePolicy",
+}
+"""Without these a run has one network interface."""
 ON_BUCKETS = _each("storage.objects", "create get list delete")
 """An Owner holds these on each bucket, and not on the project."""
 ON_THE_SUBNET = {"compute.subnetworks.use"}

@@ -67,6 +67,8 @@ def allocation_failure(code: str, message: str, zone: str) -> LaunchFailed | Non
         return LaunchFailed(Reason.QUOTA_EXCEEDED, f"{message}. Ask for more under IAM & Admin, Quotas.")
     if "RESOURCE_POOL_EXHAUSTED" in code or code == "UNSUPPORTED_OPERATION":
         return LaunchFailed(Reason.NO_CAPACITY, f"{zone} has no such machine free ({code}).")
+    if re.search(r"(?i)reservation.* (available resources|insufficient|not have enough)", message):
+        return LaunchFailed(Reason.NO_CAPACITY, f"The reservation in {zone} has no VM free.")
     if re.search("INTERNAL|RATE|UNAVAILABLE|NOT_READY", code):
         return None
     if refusal := _refused_by_policy(message):

@@ -18,6 +18,7 @@ from trainctl.records.job import Job
 from trainctl.records.moves import rules_of
 from trainctl.records.nodes import SSH_PORT
 from trainctl.records.placements import Placement, split_group_name
+from trainctl.records.reasons import Reason
 from trainctl.store.bucket import in_parallel
 from trainctl_infra.failover.records import Count
 from trainctl_infra.gcp.names import run_name, secret_name
@@ -70,10 +71,22 @@ class GcpGroups(PulumiGroups):
         self._account.api.resize(placement.zone, run_name(job.id, placement.number), size)
 
     def _is_allocated(self, job: Job, zone: str) -> bool:
+        if job.flex_start:
+            return self._is_queued(job, zone)
         count, failure = self.count(job, Placement(0, zone))
         if failure:
             raise failure
         return count.is_missing or count.up >= job.nodes  # a short run may already have deleted its group
+
+    def _is_queued(self, job: Job, zone: str) -> bool:
+        """Once GCP has accepted the request for flex-start VMs, the run needs its launcher no more."""
+        request = self._account.api.resize_request(zone, run_name(job.id)) or {}
+        if request.get("state") in ("FAILED", "CANCELLED"):
+            errors = request.get("status", {}).get("error", {}).get("errors") or [{}]
+            error = errors[0]
+            failure = allocation_failure(error.get("code", request["state"]), error.get("message", ""), zone)
+            raise failure or LaunchFailed(Reason.BOOT_FAILED, "The request for flex-start VMs failed. Launch again.")
+        return request.get("state") != "CREATING"
 
     def exists(self, job: Job) -> bool:
         return any(self._account.api.has_group(one.zone, run_name(job.id, one.number)) for one in job.placements)

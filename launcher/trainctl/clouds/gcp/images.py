@@ -1,9 +1,12 @@
 """Boot images: which one is the default, and where one is to be found."""
 
+import math
 import re
 
+from trainctl.plan.machine import Machine
 from trainctl.plan.recipe import BEFORE_TURING, DRIVER
 from trainctl.spec.model import Gpus
+from trainctl_images.recipe import ROOM_GB
 
 # Canonical's images are known to have cloud-init, and unlike the Deep Learning images are allowed on G2.
 PLAIN = "ubuntu-2404-lts-amd64"
@@ -30,6 +33,10 @@ def default_image(gpus: Gpus | None, driver: int | None) -> str:
 
 def assumed_gb(base: str) -> int:
     return 10 if base in (PLAIN, WITH_DRIVER) else ASSUMED_GB
+
+
+def assumed_boot_disk_gb(machine: Machine) -> int:
+    return assumed_gb(machine.image or "") + ROOM_GB + math.ceil(machine.free_boot_gb)
 
 
 def is_well_formed(base: str) -> bool:

@@ -1,6 +1,5 @@
 """Reads machines' prices from the Cloud Billing API, which lists vCPUs, memory, GPUs and local SSD apart."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +14,6 @@ from trainctl.errors import CloudError
 from trainctl.plan.catalog import MachineOffer, Price
 from trainctl.plan.machine import Machine
 from trainctl.plan.prices import HOURS_A_MONTH
-from trainctl_images.recipe import ROOM_GB
 
 COMPUTE_ENGINE = "6F81-5844-456A"
 _DESCRIPTION = re.compile(
@@ -40,10 +38,10 @@ _ALIASES = {
 _A4_SLICE = "A4 Nvidia B200 (1 gpu slice)"
 """This covers an eighth of the whole machine."""
 _LOCAL_SSD = "SSD backed Local Storage"
-_SSD_GB_PER_GPU = {"a2-ultragpu": 375, "a3-highgpu": 750, "a3-megagpu": 750, "a3-ultragpu": 1500}
 _HOURS_PER_UNIT = {"h": 1, "GiBy.h": 1, "GBy.h": 1, "GiBy.mo": HOURS_A_MONTH}
 _DISK_USD = {"pd-standard": 0.04, "pd-balanced": 0.10, "pd-ssd": 0.17, "hyperdisk-balanced": 0.17}
 """These are for a GB and month in us-central1. A Hyperdisk's includes its default IOPS and throughput."""
+_LOCAL_SSD_USD = 0.08
 
 Rates = dict[tuple[str, str, bool], set[float]]
 """The hourly prices that are listed for a region, a part and whether it is spot."""
@@ -82,9 +80,9 @@ class GcpPriceList:
             command = enabling(["cloudbilling"], self.account.config.project)
             raise CloudError(f"The Cloud Billing API is not enabled. Run: {command}") from None
 
-    def disk_usd_per_month(self, machine: Machine, free_gb: float) -> float:
-        size_gb = images.assumed_gb(machine.image or "") + ROOM_GB + math.ceil(free_gb)
-        return size_gb * _DISK_USD[machine.disk_type or ""]
+    def disk_usd_per_month(self, machine: Machine) -> float:
+        attached_gb = machine.local_disks.gb if machine.local_disks and machine.local_disks.attached else 0
+        return images.assumed_boot_disk_gb(machine) * _DISK_USD[machine.disk_type or ""] + attached_gb * _LOCAL_SSD_USD
 
 
 def _hourly_usd(sku: dict[str, Any]) -> float | None:
@@ -106,8 +104,8 @@ def _parts(offer: MachineOffer) -> dict[str, float]:
     parts = {f"{name} Instance Core": offer.cpus, f"{name} Instance Ram": offer.memory_gb}
     if offer.gpus:
         parts[_GPUS[offer.gpus.type]] = offer.gpus.number
-    if offer.gpus and shape in _SSD_GB_PER_GPU:
-        parts[_LOCAL_SSD] = offer.gpus.number * _SSD_GB_PER_GPU[shape]
+    if offer.local_disks and not offer.local_disks[0].attached:
+        parts[_LOCAL_SSD] = offer.local_disks[0].gb
     return parts
 
 

@@ -9,6 +9,7 @@ from trainctl.clouds.gcp.config import GcpConfig
 from trainctl.clouds.pulumi.boot_data import node_cloud_init, recipe_of
 from trainctl.clouds.pulumi.vendor import ImageBuild, Program, components
 from trainctl.records import keys
+from trainctl.records.hardware import Fabric, Reservation
 from trainctl.records.job import Job
 from trainctl.records.moves import rules_of
 from trainctl.records.timings import Timings
@@ -19,9 +20,20 @@ from trainctl_infra.gcp.grants import grants
 from trainctl_infra.gcp.image import GcpBuilder, GcpBuilderArgs, GcpImage, GcpImageArgs
 from trainctl_infra.gcp.launch import launch
 from trainctl_infra.gcp.outputs import known_outputs
-from trainctl_infra.gcp.run import GcpFailover, GcpMachine, GcpPlacement, GcpRun, GcpRunArgs, GcpWatchdog
+from trainctl_infra.gcp.run import (
+    GcpFailover,
+    GcpMachine,
+    GcpPlacement,
+    GcpReservation,
+    GcpRun,
+    GcpRunArgs,
+    GcpWatchdog,
+)
 from trainctl_infra.gcp.workspace import GcpWorkspace, GcpWorkspaceArgs
 from trainctl_infra.graph import File, Grant, Resource
+
+LEAST_FLEX_START_SECONDS = 600
+_FABRICS: dict[Fabric | None, Literal["roce", "tcpxo"]] = {Fabric.ROCE: "roce", Fabric.TCPXO: "tcpxo"}
 
 
 @dataclass(frozen=True)
@@ -66,7 +78,12 @@ class GcpPrograms:
         return lambda: GcpImage("image", self._image_args(build))
 
     def run(self, job: Job, zone: str) -> Program:
-        return lambda: [GcpRun(name, self._run_args(lane, zone)) for name, lane in components(job).items()]
+        def program() -> None:
+            networks = None  # a sweep's lanes share them
+            for name, lane in components(job).items():
+                networks = GcpRun(name, self._run_args(lane, zone), networks=networks).networks
+
+        return program
 
     def export_spec(
         self, job: Job, files: Sequence[File], with_workspace: bool, variables: Sequence[TemplateVariable]
@@ -154,12 +171,20 @@ class GcpPrograms:
         )
 
 
+def _reservation(reserved: Reservation) -> GcpReservation:
+    return GcpReservation(
+        reserved.name, reserved.is_bound, reserved.is_specific, reserved.policy, reserved.cpu_platform
+    )
+
+
 def _machine(job: Job) -> GcpMachine:
     assert job.image
     assert job.vm
     placement: Literal["none", "compact", "workload"] = "none"
     if job.vm.compact:
-        placement = "workload" if job.spot and job.machine in catalog.WORKLOAD_POLICY_MACHINES else "compact"
+        is_by_workload = job.flex_start or (job.spot and job.machine in catalog.WORKLOAD_POLICY_MACHINES)
+        placement = "workload" if is_by_workload else "compact"
+    reserved = job.vm.reservation
     return GcpMachine(
         type=job.machine,
         image=job.image.id,
@@ -171,4 +196,8 @@ def _machine(job: Job) -> GcpMachine:
         spot=job.spot,
         placement=placement,
         secure_boot=recipe_of(job.vm).secure_boot,
+        reservation=_reservation(reserved) if reserved else None,
+        flex_start_seconds=max(LEAST_FLEX_START_SECONDS, job.flex_start.duration) if job.flex_start else None,
+        fabric=_FABRICS.get(job.vm.fabric),
+        local_ssds=job.vm.local_disks.attached if job.vm.local_disks else 0,
     )

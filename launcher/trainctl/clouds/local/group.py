@@ -5,7 +5,7 @@ from pathlib import Path
 
 from trainctl.records import keys
 from trainctl.records.job import Job
-from trainctl.system import containers, folders, processes
+from trainctl.system import containers, folders, links, mounts, processes
 
 MARKER = "TRAINCTL_GROUP"
 
@@ -53,4 +53,6 @@ class Group:
         processes.kill_marked(MARKER, str(self.folder))
         for record in list(self.folder.glob(f"*/{containers.RECORD}")):
             containers.remove(record.parent)
+        links.remove_links_into(self.folder)
+        mounts.unmount_below(self.folder)
         folders.remove(self.folder)

@@ -55,7 +55,11 @@ class LocalMachines:
         return 0.0
 
     def problems(self, plan: Plan) -> list[Problem]:
-        return []
+        if plan.lanes == 1 or plan.spec.container:
+            return []
+        outside = [name for name, one in plan.spec.inputs.items() if (one.path or "").startswith(("/", "~"))]
+        message = "a local sweep's lanes cannot share this path. Make it relative, or add '--set sweep.parallel=1'."
+        return [Problem(f"inputs.{name}.path", f"inputs.{name}.path: {message}") for name in outside]
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,14 @@ class LocalPreflight:
             raise UsageError(
                 "The spec has a container, and neither Docker nor Podman works here. Install or start one."
             )
+        mounted = [name for name, one in spec.inputs.items() if one.mount and one.scheme != "nfs"]
+        if mounted and not shutil.which("rclone", path=search_path()):
+            advice = f"Install it and FUSE, or copy the input with '--set inputs.{mounted[0]}.mount=false'."
+            raise UsageError(f"On local a bucket is mounted through rclone, which is not on PATH. {advice}")
         return LocalMachines().zones(spec)
+
+    def fitted(self, plan: Plan, will_wait: bool) -> tuple[Plan, list[str]]:
+        return plan, []
 
     def builder_zone(self, spec: Spec) -> str:
         return "local"

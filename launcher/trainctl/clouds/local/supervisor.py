@@ -21,7 +21,7 @@ from trainctl.records.nodes import BootFailure, NodeWarning
 from trainctl.records.placements import Placement
 from trainctl.store.bucket import Bucket
 from trainctl.store.run import RunStore
-from trainctl.system import containers, folders, processes
+from trainctl.system import containers, folders, mounts, processes
 from trainctl_infra.failover.records import NOWHERE, Count
 
 VM_MARKER = "TRAINCTL_VM"
@@ -89,6 +89,7 @@ class Vm:
         self.crashes = self.crashes + 1 if exit_code > 0 else 0
         processes.kill_marked(VM_MARKER, str(self._disk))
         containers.remove(self._disk)
+        mounts.unmount_below(self._disk)
         folders.remove(self._disk)
         self.agent, self.placement, self._gone_at = None, NOWHERE, math.inf
         for request in (self._notice, self._eviction):

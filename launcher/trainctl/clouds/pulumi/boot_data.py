@@ -4,7 +4,14 @@ from trainctl.plan.build import Plan
 from trainctl.records import codec, keys
 from trainctl.records.job import Job, VmSettings
 from trainctl.spec.faults import Problem
-from trainctl_images import BuilderConfig, NodeConfig, Recipe, render_builder_cloud_init, render_cloud_init
+from trainctl_images import (
+    BuilderConfig,
+    NodeConfig,
+    NodeHardware,
+    Recipe,
+    render_builder_cloud_init,
+    render_cloud_init,
+)
 
 BOOT_DATA_MARGIN = 2000
 """This many bytes are left for the names that are known only at launch."""
@@ -17,10 +24,12 @@ def problems(plan: Plan, cloud: str, most_bytes: int) -> list[Problem]:
     assert plan.recipe
     if len("".join([plan.recipe.requirements, plan.recipe.run, *plan.recipe.apt])) < SURELY_FITS:
         return []
+    machine = plan.machine
     if plan.spec.boot_image.bake:
         text = render_builder_cloud_init(BuilderConfig(plan.spec.cloud, "", "", 0), plan.recipe)
     else:
-        text = render_cloud_init(NodeConfig(plan.spec.cloud, "", "", "", "", "", "", "", 0), plan.recipe)
+        hardware = NodeHardware(bool(machine.local_disks), machine.fabric, machine.gpus.type if machine.gpus else "")
+        text = render_cloud_init(NodeConfig(plan.spec.cloud, "", "", "", "", "", "", "", 0), plan.recipe, hardware)
     if (excess := len(text) + BOOT_DATA_MARGIN - most_bytes) <= 0:
         return []
     message = f"this is {excess:,} bytes too long for {cloud}'s boot data. Move some of it to 'setup'."
@@ -46,7 +55,8 @@ def node_cloud_init(job: Job, bucket: str, group: str, secret: str, identity: st
         maintenance=job.timings.maintenance,
         user="root" if job.container else "trainctl",
     )
-    return render_cloud_init(config, None if job.image.baked else recipe_of(job.vm))
+    hardware = NodeHardware(bool(job.vm.local_disks), job.vm.fabric, job.vm.gpu_type or "")
+    return render_cloud_init(config, None if job.image.baked else recipe_of(job.vm), hardware)
 
 
 def recipe_of(vm: VmSettings) -> Recipe:

@@ -84,4 +84,7 @@ def disk_note(job: Job) -> str:
     assert job.vm
     free = job.vm.free_disk_gb
     total = job.image.disk_gb(free)
-    return f"Each boot disk is {total} GB: {job.image.size_gb} GB for the image, and {free:g} GB free for the job."
+    note = f"Each boot disk is {total} GB: {job.image.size_gb} GB for the image, and {free:g} GB free for the job."
+    if job.vm.local_disks:
+        note += f" The job's files are on {job.vm.local_disks.gb:,} GB of local NVMe."
+    return note

@@ -1,5 +1,6 @@
 """Finds what a launch or a workspace would create, by running the programs that would create it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainctl.clouds.base import ResourceChange, ResourcePlan
@@ -12,6 +13,7 @@ from trainctl.clouds.pulumi.vendor import Builder, Capacity, Program, WorkspaceA
 from trainctl.plan.build import Plan
 from trainctl.plan.catalog import Catalog
 from trainctl.records.job import Job
+from trainctl.spec.units import format_duration
 from trainctl.system.progress import Progress
 
 
@@ -38,7 +40,8 @@ class PulumiPlanner:
         captured = self._capture(by_stack | {"run": [programs.run(job, job.zones[0])]})
         disk = disk_note(job) + " The base's size and version, and the zones, are settled at launch."
         grants = captured.grants + required_grants(job, self.config.required_grant)
-        return ResourcePlan(captured.stacks, grants, [disk, *captured.notes, *mount_notes(job)], round(monthly_usd, 2))
+        notes = [disk, *_machine_notes(plan, job), *captured.notes, *mount_notes(job)]
+        return ResourcePlan(captured.stacks, grants, notes, round(monthly_usd, 2))
 
     def of_workspace(self) -> ResourcePlan:
         return self._capture({})
@@ -72,3 +75,20 @@ class PulumiPlanner:
             for name in new_stacks
             for resource in resources.stacks.get(name, ())
         ]
+
+
+def _machine_notes(plan: Plan, job: Job) -> Iterator[str]:
+    for machine in (alternative.machine for alternative in plan.alternatives):
+        if machine.why_no_fabric:
+            yield f"Each {machine.type} gets one network interface, so the nodes talk over TCP. {machine.why_no_fabric}"
+    if plan.machine.reservation:
+        yield (
+            "The reservation is looked up at launch, which settles its zone, its model and its end. It bills whether "
+            "or not it is used. The costs here are list prices, unless the workspace file has yours."
+        )
+    if job.flex_start:
+        yield (
+            f"The run queues for up to {format_duration(job.flex_start.wait)}, at no cost. Its VMs then last "
+            f"{format_duration(job.flex_start.duration)}, and none is replaced. The costs here are those on demand, "
+            "without flex-start's discount."
+        )

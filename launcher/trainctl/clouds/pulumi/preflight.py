@@ -30,6 +30,9 @@ class PulumiPreflight:
         self.stacks.require_sdk()
         return self.capacity.zones(spec, machine)
 
+    def fitted(self, plan: Plan, will_wait: bool) -> tuple[Plan, list[str]]:
+        return self.capacity.fitted(plan, will_wait)
+
     def builder_zone(self, spec: Spec) -> str:
         return self.capacity.builder_zone(spec)
 

@@ -38,7 +38,7 @@ class PriceList(Protocol):
     def read(self, regions: Sequence[str]) -> Mapping[str, Mapping[MachineOffer, Price]]:
         """Asks the cloud for the prices of the catalog's machines, by region. One that it does not give is None."""
 
-    def disk_usd_per_month(self, machine: Machine, free_gb: float) -> float: ...
+    def disk_usd_per_month(self, machine: Machine) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -137,10 +137,10 @@ class CachedPrices:
             problems.append(f"{self._config.cloud}.prices: {quoted(name)} is not in trainctl's catalog. {advice}")
         return problems
 
-    def extras(self, machine: Machine, free_disk_gb: float) -> Extras:
+    def extras(self, machine: Machine) -> Extras:
         vendor = self._vendor
         return Extras(
-            disk=vendor.disk_usd_per_month(machine, free_disk_gb) / HOURS_A_MONTH,
+            disk=vendor.disk_usd_per_month(machine) / HOURS_A_MONTH,
             address=ADDRESS_USD if self._config.has_public_ips else 0,
             requests=requests_usd(self._timings, vendor.write_usd, vendor.read_usd),
         )

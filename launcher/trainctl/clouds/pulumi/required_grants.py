@@ -25,5 +25,5 @@ def required_grants(job: Job, grant_for: Callable[[Access, str], tuple[str, str,
 
 
 def mount_notes(job: Job) -> list[str]:
-    urls = [data.source.url for data in job.inputs if data.is_mounted]
+    urls = [data.source.url for data in job.inputs if data.is_nfs]
     return [f"The nodes' subnet must reach {url}, and be allowed to mount it." for url in urls]

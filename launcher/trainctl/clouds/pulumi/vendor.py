@@ -167,6 +167,8 @@ class ImageApi(Protocol):
 class Capacity(Protocol):
     def zones(self, spec: Spec, machine: Machine) -> dict[str, str]: ...
 
+    def fitted(self, plan: Plan, will_wait: bool) -> tuple[Plan, list[str]]: ...
+
     def builder_zone(self, spec: Spec) -> str:
         """Chooses a zone of the workspace's own region, offline."""
 

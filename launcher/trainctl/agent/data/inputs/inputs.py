@@ -16,7 +16,7 @@ from trainctl.store.web import Refused
 from trainctl.system.folders import remove, sha256_of
 
 REPORT_SECONDS = 10
-_MORE_DISK = "Raise resources.disk, or mount it with nfs://."
+_MORE_DISK = "Raise resources.disk, or read it in place with 'mount: true'."
 
 
 class StagingFailed(Exception):

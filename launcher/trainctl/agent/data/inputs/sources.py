@@ -2,7 +2,7 @@
 
 import functools
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -11,9 +11,10 @@ from trainctl.records import keys
 from trainctl.records.data import OWN, Location
 from trainctl.store.bucket import Advance, Bucket, in_parallel
 from trainctl.store.download import fetch
+from trainctl.store.hub import HubFile, HubRepository
 from trainctl.store.locations import open_location
 from trainctl.store.web import WebFile
-from trainctl.system.folders import files_below
+from trainctl.system.folders import files_below, sha256_of
 from trainctl.system.retries import retry_for
 
 
@@ -36,6 +37,8 @@ def look_up(location: Location, host: Host, secrets: Mapping[str, str], patience
     if url.startswith(("http://", "https://")):
         file = WebFile(url, next((secrets[name] for name in location.secrets), None))
         return InputSource(retry_for(patience)(file.size) or 0, functools.partial(file.download, patience=patience))
+    if url.startswith("hf://"):
+        return _on_hub(retry_for(patience)(HubRepository(location, secrets).files), patience)
     if url.startswith(OWN):
         return retry_for(patience)(_in_bucket, host.bucket, url.removeprefix(OWN), keys.unescape, patience)
     return retry_for(patience)(_in_bucket, *open_location(location, secrets, host.token), str, patience)
@@ -55,6 +58,26 @@ def _on_disk(top: Path) -> InputSource:
     return InputSource(sum(file.stat().st_size for file in files), copy)
 
 
+def _on_hub(files: list[HubFile], patience: float) -> InputSource:
+    _require_inside(PurePosixPath(file.name) for file in files)
+
+    def copy(into: Path, advance: Advance) -> None:
+        def copy_file(file: HubFile) -> None:
+            (target := into / file.name).parent.mkdir(parents=True, exist_ok=True)
+            file.content.download(target, advance, patience)
+            if target.stat().st_size != file.size or (file.sha256 and sha256_of(target) != file.sha256):
+                raise BadInput(f"{file.name or 'the file'} is not as the hub lists it. Try again.")
+
+        in_parallel(copy_file, files)
+
+    return InputSource(sum(file.size for file in files), copy)
+
+
+def _require_inside(names: Iterable[PurePosixPath]) -> None:
+    if escaping := [name for name in names if name.is_absolute() or ".." in name.parts]:
+        raise BadInput(f"the name {str(escaping[0])!r} leads out of its folder.")
+
+
 def _in_bucket(bucket: Bucket, key: str, name_of: Callable[[str], str], patience: float) -> InputSource:
     """Looks up an object or a folder. Cloud consoles make a folder by storing an empty object under its name."""
     single = bucket.head(key) if key else None
@@ -65,8 +88,7 @@ def _in_bucket(bucket: Bucket, key: str, name_of: Callable[[str], str], patience
     }
     if not files:
         raise BadInput(f"{bucket.url}/{key} does not exist.")
-    if escaping := [name for name in files if name.is_absolute() or ".." in name.parts]:
-        raise BadInput(f"the name {str(escaping[0])!r} leads out of its folder.")
+    _require_inside(files)
     folders = {parent for name in files for parent in name.parents}
     if clashing := [name for name in folders & files.keys() if files[name].size]:
         raise BadInput(f"{str(clashing[0])!r} is both a file and a folder, which no disk can hold.")

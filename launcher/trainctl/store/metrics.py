@@ -1,0 +1,47 @@
+"""Reads the nodes' metrics: numbered, immutable chunks, one series for each node."""
+
+import functools
+from collections.abc import Callable, Iterator
+
+from trainctl.records import codec, keys
+from trainctl.records.metrics import Latest, MetricChunk
+from trainctl.store.run import RunStore
+from trainctl.store.series import following
+
+CHUNKS_PER_PACK = 256
+"""A pack repeats that many chunks of metrics, one to a line, so that a long run opens with few requests."""
+
+
+class MetricReader:
+    """Each call continues where the last one ended."""
+
+    def __init__(self, run: RunStore, folder: str) -> None:
+        self._bucket = run.bucket
+        self._folder = folder
+        self._read: dict[str, int] = {}
+        """This counts the chunks that have been read of each node."""
+
+    def new_metrics(self, wanted: Callable[[str], bool] = lambda node: True) -> Iterator[MetricChunk]:
+        for node in filter(wanted, self._bucket.folders(self._folder)):
+            if node not in self._read:
+                self._read[node] = 0
+                for data, where in following(self._bucket, functools.partial(keys.pack, self._folder, node), 0):
+                    yield from (codec.decode(MetricChunk, line, where) for line in data.splitlines())
+                    self._read[node] += CHUNKS_PER_PACK
+            key_of = functools.partial(keys.chunk, self._folder, node)
+            for data, where in following(self._bucket, key_of, self._read[node]):
+                chunk = codec.decode(MetricChunk, data, where)
+                self._read[node] += 1
+                yield chunk
+
+
+def read_latest(run: RunStore) -> Latest | None:
+    """Returns the latest metrics of the lowest rank that has logged any, in the last attempt that has some."""
+    folder, attempts = run.keys.latest, run.history.attempts
+    present = {item.key for item in run.bucket.items(folder)} if attempts else set()
+    for attempt in reversed(attempts):
+        for member in attempt.start.members:
+            for key in (keys.latest(folder, attempt.number, member.node, final) for final in (True, False)):
+                if key in present and (data := run.bucket.get(key)):
+                    return codec.decode(Latest, data, f"{run.bucket.url}/{key}")
+    return None
