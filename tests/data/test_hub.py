@@ -50,4 +50,4 @@ def test_every_node_gets_the_commit_of_the_launch_and_a_damaged_file_is_found(us
     assert user.download() == {"net/a b.bin": b"old"}
     hub.damaged = b"bad"
     status = user.up(code=1)
-    assert (status["reason"], "SHA-256" in status["message"]) == ("input_failed", True)
+    assert (status["reason"], "not as the hub lists it" in status["message"]) == ("input_failed", True)

@@ -30,7 +30,7 @@ def judged(found):
 
 
 @pytest.mark.parametrize("offer", WITH_GPUS, ids=lambda offer: f"{offer.machine}-{offer.gpus}")
-def test_every_gcp_machine_by_flex_start_and_reserved_with_its_nvme(preview, offer):
+def test_every_gcp_machine_by_flex_start_and_reserved_with_its_nvme(preview, cli, offer):
     disk = ", disk_type: local-ssd" if offer.local_disks else ""
     wanted = f"machine: {offer.machine}, gpus: '{offer.gpus}', nodes: 2{disk}"
     found = preview(f"resources={{{wanted}, flex_start: true}}", "limits.time=3h")
@@ -42,6 +42,9 @@ def test_every_gcp_machine_by_flex_start_and_reserved_with_its_nvme(preview, off
     assert (group["targetSize"], request["resizeBy"], request["requestedRunDuration"]) == (0, 2, {"seconds": "11400"})
     assert 375 * rules.hardware(template, ()).nvme_disks == (found["local_nvme_gb"] or 0)
 
+    if offer.machine.startswith("a3-highgpu") and offer.gpus.number < 8:
+        assert "has no reservations of" in cli("preview", f"--set=resources={{{wanted}, reservation: a}}", code=2).err
+        return
     template = judged(preview(f"resources={{{wanted}, reservation: ours}}", "zones=us-central1-a"))
     assert template["reservationAffinity"]["specificReservation"]["values"] == ["ours"]
     is_bound = offer.machine.startswith(("a3-ultragpu", "a4-"))

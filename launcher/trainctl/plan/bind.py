@@ -127,6 +127,7 @@ def bind(plan: Plan, launch: LaunchDetails) -> Job:
         retries=spec.limits.retries,
         capacity_wait=_wait_for_agents(plan, launch.timings),
         flex_start=flex_start,
+        environment=plan.environment,
         timings=launch.timings,
         plan_hash=plan.hash,
         spec=plan.resolved_spec(),

@@ -12,6 +12,7 @@ from trainctl.plan import sweep as sweeps
 from trainctl.plan.catalog import LOCAL_SSD
 from trainctl.plan.machine import Machine
 from trainctl.plan.placements import affordable, candidates
+from trainctl.records.environment import Environment
 from trainctl.records.placements import MAX_GROUPS, MAX_PLACEMENTS, Placement
 from trainctl.records.reasons import Reason
 from trainctl.records.space import Sweep
@@ -49,6 +50,7 @@ class Plan:
     code: str = ""
     """The digest of the workdir's bundle. Like `agent`, it is empty until the files have been read."""
     agent: str = ""
+    environment: Environment | None = None
     finished: int = 0
     """An earlier sweep has done this many of the trials."""
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from trainctl.records import keys
 from trainctl.records.data import OWN, Container, Input, Location
+from trainctl.records.environment import Environment
 from trainctl.records.hardware import Fabric, FlexStart, LocalDisks, Purchase, Reservation
 from trainctl.records.placements import Placement
 from trainctl.records.reasons import Reason
@@ -156,6 +157,7 @@ class Job:
     """The agents of earlier releases cannot read a `StackRequest`."""
     explicit: tuple[str, ...] = ()
     """The user set these fields, which mean something else when they are left at their defaults."""
+    environment: Environment | None = None
     flex_start: FlexStart | None = None
     """With this, `deadline` is the latest that there can be. The real one counts from when the VMs come."""
 
@@ -245,13 +247,14 @@ class Job:
         """Returns the job of one trial, which the agents carry out like an ordinary run."""
         assert self.sweep
         env = self.env | self.sweep.variables(point)
-        alone = {"env": env, "sweep": None}
+        run = self.sweep.command(self.run, point)
+        alone = {"env": env, "run": run, "sweep": None}
         part = self._part(keys.trial_id(self.id, number))
         if self.copy_to:
             part = replace(part, copy_to=replace(self.copy_to, url=f"{self.copy_to.url.rstrip('/')}/trial-{number}"))
         if self.failover:  # the lane keeps to the budget
             part = replace(part, failover=replace(self.failover, launched=self.created, max_usd=None))
-        return replace(part, created=created, env=env, spec=self.spec | alone, given=self.given | alone)
+        return replace(part, created=created, env=env, run=run, spec=self.spec | alone, given=self.given | alone)
 
     def _part(self, part_id: str) -> "Job":
         hourly = self.hourly_usd and self.hourly_usd / self.width

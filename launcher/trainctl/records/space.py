@@ -92,6 +92,9 @@ class Sweep:
     def values(self, point: Point) -> dict[str, str | float]:
         return {dimension.name: dimension.value(point[dimension.name]) for dimension in self.space}
 
+    def command(self, run: str, point: Point) -> str:
+        return run
+
     def variables(self, point: Point) -> dict[str, str]:
         return {dimension.name: dimension.text(point[dimension.name]) for dimension in self.space}
 

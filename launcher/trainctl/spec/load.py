@@ -3,6 +3,7 @@
 import copy
 import os
 import re
+import shlex
 import typing
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from trainctl.spec import incl
 from trainctl.spec.check import check, section_at, type_at
 from trainctl.spec.document import CURLY_QUOTES, Blank, Document
 from trainctl.spec.faults import Fault, KeyPath, Problem, SourcePosition, SpecError, quoted
+from trainctl.spec.foreign import foreign_format
 from trainctl.spec.model import Spec
 from trainctl.spec.python_values import document_of
 from trainctl.spec.requirements import read_requirements
@@ -72,6 +74,9 @@ def load_spec(spec: Path | Mapping[str, Any], overrides: Sequence[Override], wor
         document, folder = documents.read(path), path.absolute().parent.resolve()
     else:
         document, folder = document_of(spec), Path.cwd()
+    if kind := foreign_format(document.data):
+        advice = f"Run 'trainctl convert {shlex.quote(document.source)}' to get a spec from it."
+        raise SpecError([Fault(SourcePosition(document.source), f"this is {kind}, and no trainctl spec. {advice}")])
     incl.rewrite(document)
     loaded = _load(document, folder, overrides, workspace_file)
     for name, source in loaded.spec.inputs.items():

@@ -265,6 +265,8 @@ class Spec(Section):
     metrics: Annotated[tuple[MetricPattern, ...], ONE_OR_MANY] = ()
     """Regular expressions for lines of the log. Each named group is a metric, and one named `step` is the step."""
     limits: Limits = Field(default_factory=Limits)
+    keep_nodes: Duration | None = None
+    """The nodes stay this long after the command ends, for `trainctl ssh` and `trainctl up --on`."""
     labels: Labels = Field(default_factory=dict)
     """Put on the run and on its cloud resources."""
     notify: Annotated[tuple[HookName, ...], ONE_OR_MANY] = ()

@@ -9,6 +9,7 @@ from trainctl.agent.commands.container import ContainerFailed
 from trainctl.agent.commands.lines import explain
 from trainctl.agent.data.inputs.inputs import StagingFailed, stage_inputs
 from trainctl.agent.data.inputs.mounts import link_inputs, mount_buckets
+from trainctl.agent.environment import environment_steps
 from trainctl.agent.hosts.vm import FABRIC_CHECK, GPU_CHECK
 from trainctl.agent.node import Node
 from trainctl.agent.runtime.retries import PreparationFailed, Retries
@@ -120,6 +121,8 @@ class Preparation:
         for name, argv in [*node.host.boot_steps(node.job), *self._more_boot_steps]:
             self._run_step(name, argv, Reason.BOOT_FAILED)
         self._connect(again=False)
+        for name, argv in environment_steps(node):
+            self._run_step(name, argv, Reason.SETUP_FAILED, on_host=False)
         if node.job.setup:
             self._set_up(node.job.setup)
         done.touch()

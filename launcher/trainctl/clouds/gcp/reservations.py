@@ -26,6 +26,9 @@ def assumed(machine: Machine, wanted: Resources, problems: list[Problem]) -> Mac
     if not _FORM.fullmatch(name):
         advice = "Give its name, or projects/OWNER/reservations/NAME for a shared one."
         problems.append(Problem("resources.reservation", f"{quoted(name)} is not a GCP reservation. {advice}"))
+    if not machine.is_sold_on_demand and machine.type not in ROCE_MACHINES:
+        message = f"GCP has no reservations of {machine.type}. Use 'spot: true' or 'flex_start: true'."
+        problems.append(Problem("resources.reservation", message))
     is_bound = machine.type in ROCE_MACHINES if wanted.reservation_bound is None else wanted.reservation_bound
     if is_bound and machine.type not in _MAY_BE_BOUND:
         message = f"GCP has the reservation-bound model only for {either(_MAY_BE_BOUND)}. Remove this."
