@@ -46,7 +46,7 @@ def test_a_reservation_bound_run_finds_its_zone_and_has_roce_and_nvme(user, clou
         assert cause in user.run("up", "--yes", f"--set=resources.{change}", code=2).err
 
     status = user.up()
-    assert (status["zone"], status["purchase"]) == ("us-central1-b", "reservation")
+    assert (status["placement"]["zone"], status["purchase"]) == ("us-central1-b", "reservation")
     assert any("NCCL uses TCP sockets" in warning for warning in status["warnings"])
     variables, calls = seen_by_the_job(user)
     assert (variables["NCCL_SOCKET_IFNAME"], variables["LD_LIBRARY_PATH"][-20:]) == ("enp0s0", "/usr/local/gib/lib64")
@@ -113,7 +113,7 @@ def test_a_reserved_run_on_azure_gets_its_vms_in_a_full_zone(user, cloud):
     user.spec(SHOW, nodes=2, resources={"gpus": "a100-80gb:2", "reservation": "a100s"}, boot_image=UNBAKED)
     assert "reserves no Standard_NC4as_T4_v3" in user.run("up", "--yes", "--set=resources.gpus=t4", code=2).err
     status = user.up()
-    assert (status["zone"], status["purchase"]) == ("eastus-2", "reservation")
+    assert (status["placement"]["zone"], status["purchase"]) == ("eastus-2", "reservation")
     assert_on_an_array(*seen_by_the_job(user), 2)
     assert_nothing_left(cloud)
 

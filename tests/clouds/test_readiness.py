@@ -67,7 +67,8 @@ def test_launches_that_race_stay_within_the_teams_gpus(user, make_user, cloud):
     assert queued[1].finish(1).json()["reason"] == "destroyed"
     spent = user.json("team")["owners"]
     assert sum(one["runs"] for one in spent) == 3
-    assert spent[0]["cost_usd"] + spent[0]["gpu_hours"] > 0
+    hours = sum(run["gpu_hours"] for run in user.json("ls", "--all"))
+    assert (hours > 0, sum(one["gpu_hours"] for one in spent)) == (True, pytest.approx(hours, abs=0.011))
 
 
 def operations(found, stack):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from trainctl.agent.hosts import Host
+from trainctl.agent.kept_node import KeptNode
 from trainctl.agent.node import NOTICE, Node
 from trainctl.agent.protocol.loop import Agent
 from trainctl.agent.runtime.node_runtime import NodeRuntime
@@ -25,7 +26,7 @@ from trainctl.store.run import RunStore
 from trainctl.system.retries import retry_for
 
 
-def connect(config: dict[str, Any], folder: Path) -> Agent | Lane:
+def connect(config: dict[str, Any], folder: Path) -> Agent | Lane | KeptNode:
     """Whatever this raises is a boot failure. `folder` is the node's own, and survives a restart."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     threading.excepthook = _crash
@@ -40,9 +41,11 @@ def connect(config: dict[str, Any], folder: Path) -> Agent | Lane:
         retrying(run.put_warning, "local-disks", NodeWarning(time.time(), text))
     (folder / NOTICE).unlink(missing_ok=True)
     notifier = Notifier(job, host, folder, RunStore(host.bucket, config["run"])) if job.notify else None
-    agent: Agent | Lane
+    agent: Agent | Lane | KeptNode
     if job.sweep:
         agent = Lane(job, run, [lane.id for lane in job.lanes].index(config["run"]), host, folder, notifier)
+    elif job.keep_nodes:
+        agent = KeptNode(job, host, folder)
     else:
         agent = Agent(
             job,

@@ -86,15 +86,33 @@ class Client:
         expect_plan: str | None = None,
         resume_from: AnyRun | None = None,
         from_checkpoint: int | None = None,
+        on: AnyRun | None = None,
+        after: AnyRun | None = None,
+        args: Sequence[str] = (),
     ) -> Run:
-        """Returns once the run needs this process no more, like `trainctl up --detach`."""
+        """Returns once the run needs this process no more, like `trainctl up --detach`.
+
+        It goes on the nodes that the run `on` has kept, or waits until the run `after` has succeeded. Unless a cloud
+        is named, it is that run's. `args` are passed to the spec's `run`.
+        """
+        from trainctl.launch.arguments import with_arguments
         from trainctl.launch.up import Launcher
 
-        context = self._context
-        launcher = Launcher(context.progress, context.review, context.confirm, queue, expect_plan)
+        context, loaded = self._context, self._context.load(spec, set, cloud)
+        finder = functools.partial(context.finder, every_cloud=True)
+        if on is not None and after is not None:
+            raise UsageError("--on starts a run now, and --after later. Give one of the two.")
+        holder, earlier = (None if run is None else finder().find(name_of(run)) for run in (on, after))
+        if (
+            (other := holder or earlier)
+            and "cloud" not in loaded.spec.model_fields_set
+            and other.job.cloud != loaded.spec.cloud
+        ):
+            loaded = context.load(spec, set, other.job.cloud)
+        launcher = Launcher(context.progress, context.review, context.confirm, queue, expect_plan, holder, earlier)
         source = None if resume_from is None else name_of(resume_from)
-        loaded = context.load(spec, set, cloud)
-        launched = launcher.up(loaded, functools.partial(context.finder, every_cloud=True), source, from_checkpoint)
+        loaded = with_arguments(loaded, list(map(str, as_list(args))), context.progress)
+        launched = launcher.up(loaded, finder, source, from_checkpoint)
         return Run(context, launched.job.id, launched, is_own_launch=True)
 
     def resume(

@@ -73,7 +73,7 @@ class Run:
         """The nodes delete what bills. Whoever launched the run and saw it end removes the rest of its stack."""
         from trainctl.cleanup import teardown
 
-        if status.outcome and self._is_own_launch:
+        if status.outcome and self._is_own_launch and not status.is_kept:
             try:
                 teardown.destroy(self._stored, self._context.progress, status.outcome.message)
             except CloudError as error:

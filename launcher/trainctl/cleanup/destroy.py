@@ -11,6 +11,7 @@ from trainctl.cleanup.damage import RECORD_FAILURES, Damage
 from trainctl.cleanup.salvage import SalvagingFinder, UnreadableRun
 from trainctl.clouds.base import Cloud
 from trainctl.errors import CloudError, UsageError
+from trainctl.failover.followers import all_followers
 from trainctl.plan.bind import SUFFIX_ALPHABET, SUFFIX_LENGTH
 from trainctl.records import keys
 from trainctl.records.log import Outcome, Stop
@@ -82,6 +83,7 @@ def destroy(plain: RunFinder, text: str | None, purge: bool, confirm: Callable[[
     if isinstance(run, UnreadableRun):
         damage.report(run.cause)
     if purge:
+        _require_unneeded(run, damage)
         confirm(f"Destroy {run.job.id} and delete its logs and outputs for good?")
     elif _is_live(run, finder):
         confirm(f"Stop {run.job.id}, a run of {run.job.owner}'s?" if run.job.owner else f"Stop {run.job.id}?")
@@ -89,6 +91,7 @@ def destroy(plain: RunFinder, text: str | None, purge: bool, confirm: Callable[[
     try:
         outcome = teardown.stop(run, damage, Stop(time.time(), Reason.DESTROYED, f"It was destroyed by {owner()}."))
         teardown.remove(run, outcome, damage)
+        _follow_the_nodes(run, damage)
         if purge:
             teardown.purge(run, lambda: finder.runs_in(run.cloud), damage)
     except CloudError as error:
@@ -96,6 +99,28 @@ def destroy(plain: RunFinder, text: str | None, purge: bool, confirm: Callable[[
     if not run.store.history.outcome:
         damage.progress.warn(f"The end of {run.job.id} could not be recorded. Destroy it again when the bucket works.")
     return Destroyed(run, outcome, damage, None)
+
+
+def _require_unneeded(run: Run, damage: Damage) -> None:
+    """A run that waited for this one reads its outputs where they lie, also on each replacement node."""
+    with damage.tolerated():
+        has_succeeded = run.status().state is State.SUCCEEDED
+        for job in all_followers(run.store.bucket, run.job.id) if has_succeeded else ():
+            reads_it = any(f"{data.source.url}/".startswith(f"run:{run.job.id}/") for data in job.inputs)
+            if reads_it and (later := run.open_other(job.id)) and not later.status().outcome:
+                raise UsageError(
+                    f"{job.id} takes the outputs of {run.job.id} as an input. Purge it when that has ended."
+                )
+
+
+def _follow_the_nodes(run: Run, damage: Damage) -> None:
+    """Whoever destroys a run wants its nodes gone. If a later run is using them, that one must be named."""
+    if not run.job.keep_nodes or (last := run.occupant()) is run:
+        return
+    if outcome := last.status().outcome:
+        teardown.remove(last, teardown.stop(last, damage, outcome), damage)
+    else:
+        raise CloudError(f"Its nodes still run {last.job.id}. To remove them, run 'trainctl destroy {last.job.id}'.")
 
 
 def _find(finder: SalvagingFinder, text: str) -> Run:

@@ -10,6 +10,7 @@ from trainctl.cleanup.damage import RECORD_FAILURES, Damage
 from trainctl.cleanup.salvage import SalvagingFinder, UnreadableRun
 from trainctl.clouds.base import Cloud
 from trainctl.errors import CloudError, RecordError, StorageError
+from trainctl.records.keeping import keeps_nodes
 from trainctl.records.log import Outcome, Stop
 from trainctl.records.reasons import Reason
 from trainctl.runs.finder import RunFinder
@@ -89,6 +90,8 @@ def _ending(run: Run, damage: Damage) -> Outcome | Stop | None:
         status = run.settled_status()
         if status.outcome and not teardown.believable_outcome(run, status, damage):
             raise RecordError(f"By its lease and its log {run.job.id} is over, but its nodes still report.")
+        if status.is_kept or (not status.outcome and keeps_nodes(run.job, status.history)):
+            return None
         return status.outcome or status.history.stop
     with damage.tolerated():
         run.store.replay()

@@ -12,6 +12,7 @@ from trainctl.cleanup.damage import Damage
 from trainctl.cleanup.salvage import UnreadableRun
 from trainctl.clouds.retrying import try_all
 from trainctl.errors import CloudError, StorageError
+from trainctl.failover.followers import tell_followers
 from trainctl.records import keys
 from trainctl.records.events import SENT
 from trainctl.records.job import Cleanup
@@ -39,6 +40,8 @@ def stop(run: Run, damage: Damage, ending: Outcome | Stop) -> Outcome:
     """
     if run.launch is not run:  # a trial's nodes go on to the next trial, so only its log can stop it
         return _end(run, damage, run.settled_status().outcome or ending)
+    with damage.tolerated():
+        run.release_nodes()
     if isinstance(ending, Stop):
         with damage.tolerated():
             ending = believable_outcome(run, run.settled_status(), damage) or ending
@@ -51,8 +54,15 @@ def stop(run: Run, damage: Damage, ending: Outcome | Stop) -> Outcome:
         if run.job.notify:
             _await_last_message(run)
     _record_ending(run, outcome, damage)
+    _tell_followers(run, damage)
     delete_nodes(run, damage.progress)  # first, since the lock may have to be waited for
     return outcome
+
+
+def _tell_followers(run: Run, damage: Damage) -> None:
+    if outcome := run.store.history.outcome:
+        with damage.tolerated():
+            tell_followers(run.store.bucket, run.job.id, outcome, time.time())
 
 
 def _record_ending(run: Run, outcome: Outcome, damage: Damage) -> None:
@@ -175,7 +185,8 @@ def remove(run: Run, outcome: Outcome, damage: Damage) -> None:
 def remove_locked(run: Run, outcome: Outcome, damage: Damage) -> None:
     """Records the outcome unless the run has one, and removes everything. The caller holds the run's lock."""
     _remove_by_name(run, outcome, damage)
-    run.cloud.groups.remove_stack(run.job, damage.progress)
+    if run.lanes:  # otherwise the stack has gone to a later run, with the nodes
+        run.cloud.groups.remove_stack(run.job.as_group, damage.progress)
     _mark_clean(run, damage)
 
 
@@ -193,16 +204,19 @@ def _remove_by_name(run: Run, outcome: Outcome, damage: Damage) -> None:
                 lane.store.put_lease(now)
 
     require_locks()
+    with damage.tolerated():
+        run.release_nodes()
     record_outcome()
     _record_ending(run, run.store.history.outcome or outcome, damage)
     in_parallel(expire, run.lanes, workers=32)  # should this be interrupted, the watchdog takes over
     try:
         delete_groups(run)
     finally:
-        if run.job.secrets:
+        if run.job.as_group.secrets:
             try_all(run.cloud.secrets.delete, [lane.job for lane in run.lanes])
     if not run.store.history.outcome:  # deleting a local group may have made room on the disk
         record_outcome()
+    _tell_followers(run, damage)
     if ending := run.store.history.outcome:
         with damage.tolerated():
             run.close_open_trials(ending)

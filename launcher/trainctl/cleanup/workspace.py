@@ -18,7 +18,8 @@ def destroy_workspace(cloud: Cloud, finder: RunFinder, purge: bool, confirm: Cal
     runs = finder.runs_in(cloud)
     if finder.failures:
         raise finder.failures[0]
-    if live := [run.job.id for run in runs if not run.status().outcome]:
+    statuses = [run.status() for run in runs]
+    if live := [status.job.id for status in statuses if not status.outcome or status.is_kept]:
         raise UsageError(f"The workspace has live runs. Destroy each first: {either(live)}.")
     models = [store for name in model_names(cloud.bucket) if (store := ModelStore(cloud.bucket, name)).numbers()]
     contents = []

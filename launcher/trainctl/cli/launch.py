@@ -32,6 +32,7 @@ ExpectPlan = Annotated[
 
 
 def up(
+    context: typer.Context,
     spec: SpecPath = DEFAULT_SPEC,
     cloud: CloudName = None,
     sets: Sets = None,
@@ -42,11 +43,24 @@ def up(
     expect_plan: ExpectPlan = None,
     resume_from: Annotated[str | None, typer.Option(metavar="RUN", help="Begin with this run's checkpoint.")] = None,
     number: FromCheckpoint = None,
+    on: Annotated[str | None, typer.Option(metavar="RUN", help="Use the nodes that this run has kept.")] = None,
+    after: Annotated[str | None, typer.Option(metavar="RUN", help="Wait, with no VM, for this run to succeed.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Launch a run and follow it. Ctrl-C detaches, and the run goes on."""
+    """Launch a run and follow it.
+
+    Ctrl-C detaches, and the run goes on. What follows '--' is passed to the spec's command.
+    """
     launched = _client(workspace, cloud, yes).launch(
-        spec, set=sets, queue=queue, expect_plan=expect_plan, resume_from=resume_from, from_checkpoint=number
+        spec,
+        set=sets,
+        queue=queue,
+        expect_plan=expect_plan,
+        resume_from=resume_from,
+        from_checkpoint=number,
+        on=on,
+        after=after,
+        args=context.meta.get("command", ()),
     )
     _follow(launched, detach, as_json)
 

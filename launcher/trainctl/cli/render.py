@@ -9,6 +9,7 @@ import typer
 
 from trainctl.cli import scoreboard
 from trainctl.cli.terminal import escape_control, log_text, number, say, table
+from trainctl.records.deadlines import clock_start
 from trainctl.records.log import Cause
 from trainctl.records.status import Status
 from trainctl.reports.attempts import AttemptSummary, attempt_history, last_progress
@@ -62,7 +63,9 @@ def print_status(run: Run, status: Status) -> None:
             typer.echo("\n".join(f"  | {log_text(line)}" for line in failure.last_lines or ["(it printed nothing)"]))
         say("")
     nodes = f"{job.vms}" if outcome else f"{status.nodes_up} of {job.vms} up"
-    limit = "" if outcome else f", until {clock(status.deadline)} at most"
+    if status.is_kept and status.kept_until:
+        nodes += f", kept until {clock(status.kept_until)}"
+    limit = "" if outcome or status.awaits_earlier_run else f", until {clock(status.deadline)} at most"
     machine = status.placement.machine if status.placement else job.machine
     split = dataclasses.asdict(time_split(run.store, status))
     rows = [
@@ -90,6 +93,10 @@ def print_status(run: Run, status: Status) -> None:
         rows.append(("commit", commit(job.git.commit, job.git.dirty)))
     if job.resumed_from:
         rows.append(("resumes", job.resumed_from))
+    if job.on:
+        rows.append(("nodes from", job.on.previous))
+    if status.kept and status.kept.handover:
+        rows.append(("nodes to", status.kept.handover.run))
     if board := scoreboard.Scoreboard.of(status):
         rows.append(("trials", board.tally()))
     say(table(rows, "  "))
@@ -102,6 +109,10 @@ def print_status(run: Run, status: Status) -> None:
     if board:
         board.print_best(has_ended=bool(outcome))
         return
+    if status.is_kept:
+        name = shlex.quote(job.id)
+        say(f"Its nodes are kept. Use them with 'trainctl ssh {name}' or 'trainctl up --on {name}'.")
+        say(f"Remove them now with: trainctl destroy {name}")
     verb = f"download {shlex.quote(job.id)} -o results" if outcome else f"logs -f {shlex.quote(job.id)}"
     say(f"{'Fetch the results' if outcome else 'Follow it'} with: trainctl {verb}")
 
@@ -119,10 +130,10 @@ def _whereabouts(status: Status) -> Iterator[tuple[str, str]]:
         yield "where", "; ".join(places)
     if wait := wait_of(status):
         yield "waiting", f"since {clock(wait.since)} ({elapsed(max(0, status.now - wait.since))}), for {wait.detail}"
-    if status.job.failover and status.job.failover.finish_by and not status.outcome:
+    if status.job.failover and status.job.failover.finish_by and not (status.outcome or status.awaits_earlier_run):
         switch = on_demand_from(status)
         plan = f"; on demand if it is short of VMs after {clock(switch)}" if switch else ""
-        yield "finish by", clock(status.job.launched + status.job.failover.finish_by) + plan
+        yield "finish by", clock(clock_start(status.job, status.history) + status.job.failover.finish_by) + plan
 
 
 def _attempt_row(attempt: AttemptSummary, status: Status) -> tuple[object, ...]:
@@ -144,6 +155,7 @@ def runs_table(runs: Sequence[Summary], owners: bool) -> str:
     for run in runs:
         state = run["state"] + (" (idle GPUs)" if run["idle_since"] else "")
         state += " (no progress)" if run.get("stalled_since") else ""
+        state += f" (nodes kept until {clock(run['kept_until'])[-5:]})" if run["kept_until"] else ""
         times = [clock(run["created"]), elapsed(run["seconds"])]
         last = "".join(f"{_cut(name, 20)}={number(value)}" for name, value in list(run["metrics"].items())[:1])
         labels = _cut(",".join(f"{key}={value}" for key, value in run["labels"].items()), 40)

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -106,6 +106,10 @@ def team(
         raise typer.Exit(CloudError.exit_code)
 
 
+def _held_as(run: dict[str, Any]) -> str:
+    return "nodes kept" if run["kept_until"] else str(run["state"])
+
+
 def _print_team(report: "Result") -> None:
     from trainctl.cli.render import dollars
 
@@ -113,7 +117,7 @@ def _print_team(report: "Result") -> None:
         of_quota = "" if use["quota"] is None else f" of {use['quota']}"
         say(f"{use['cloud']}: {use['in_use']}{of_quota} GPUs in use", bold=True)
         runs = use["holders"] + use["queued"]
-        rows = [(run["id"], run["owner"], run["gpus_held"] or run["gpus"], run["state"]) for run in runs]
+        rows = [(run["id"], run["owner"], run["gpus_held"] or run["gpus"], _held_as(run)) for run in runs]
         say(table(rows, "  ") + "\n" if rows else "")
     for head, groups in [("OWNER", report.owners), *report.labels.items()] if report.owners else ():
         rows = [(head, "RUNS", "GPU HOURS", "COST")]

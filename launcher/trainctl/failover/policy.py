@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 
+from trainctl.records.deadlines import clock_start
 from trainctl.records.job import Job
 from trainctl.records.log import Cause, History
 from trainctl.records.placements import Placement
@@ -64,7 +65,8 @@ def _on_demand_at(job: Job, history: History) -> int:
     assert failover.training_time
     saved = saved_seconds(history, history.resume_from(job.keep), unsure=2 * timings.publish)
     left = max(0.0, failover.training_time - saved)
-    return math.floor(failover.finish_by - seconds_on_demand(left, _seconds_to_start(job, history), timings.tick))
+    finish_by = failover.finish_by + clock_start(job, history) - job.launched
+    return math.floor(finish_by - seconds_on_demand(left, _seconds_to_start(job, history), timings.tick))
 
 
 def _hold_until(job: Job, history: History, now: float) -> int:

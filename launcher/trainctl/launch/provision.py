@@ -13,9 +13,11 @@ from typing import IO
 from trainctl.cleanup import teardown
 from trainctl.cleanup.damage import Damage
 from trainctl.clouds.base import Cloud, LaunchFailed
-from trainctl.errors import CloudError
+from trainctl.errors import CloudError, UsageError
+from trainctl.failover.followers import hold
 from trainctl.launch import team_quota
 from trainctl.launch.account import prepare_account
+from trainctl.launch.chain import Wait
 from trainctl.launch.inherit import ResumeSource, inherit
 from trainctl.launch.inputs import ResolvedInput, send_input
 from trainctl.launch.prepare import Prepared
@@ -47,22 +49,32 @@ class Request:
     """The run begins with its checkpoint, or with its trials."""
     queue: bool
     """Whether to wait for the team's GPUs, and then for the cloud's."""
+    wait: Wait | None = None
+
+
+def remember_launch(prepared: Prepared) -> str:
+    """Returns the id of a new run."""
+    name, cloud = prepared.plan.name, prepared.cloud
+    new_id = run_id(name, "".join(secrets.choice(SUFFIX_ALPHABET) for _ in range(SUFFIX_LENGTH)))
+    folders = (str(Path.cwd()), str(prepared.folder))
+    launches.remember(launches.LaunchRecord(new_id, name, time.time(), cloud.name, cloud.account.address, folders))
+    return new_id
 
 
 def provision(request: Request, progress: Progress) -> Run:
     """Returns when the run needs its launcher no more: it has its VMs, waits for them, or has ended and is removed."""
     prepared, source, queue = request.prepared, request.source, request.queue
     plan, cloud = prepared.plan, prepared.cloud
-    new_id = run_id(plan.name, "".join(secrets.choice(SUFFIX_ALPHABET) for _ in range(SUFFIX_LENGTH)))
-    folders = (str(Path.cwd()), str(prepared.folder))
-    launches.remember(launches.LaunchRecord(new_id, plan.name, time.time(), cloud.name, cloud.account.address, folders))
+    new_id, after = remember_launch(prepared), request.wait.run.job.id if request.wait else None
     with contextlib.ExitStack() as locked:
         try:
             rationed = team_quota.quota_for(plan) is not None
-            plan, warnings = prepare_account(plan, cloud, progress, queue)
+            plan, warnings = prepare_account(plan, cloud, progress, queue or bool(after))
+            if after and not plan.moves:
+                raise UsageError(f"--after needs a watchdog that may start VMs. {cloud.workspace.why_no_failover()}")
             if not queue:
-                team_quota.check_room(plan, cloud)
-            _upload(request, progress)
+                team_quota.check_room(plan, cloud, after)
+            upload(request, progress)
             images, failure = {}, None
             try:
                 images = _boot_images(plan, cloud, progress, lambda: _is_withdrawn(new_id))
@@ -79,7 +91,9 @@ def provision(request: Request, progress: Progress) -> Run:
                 origin,
                 prepared.git,
                 tuple(resolved.input for resolved in request.inputs),
-                queue,
+                queue or bool(after),
+                after,
+                request.wait.latest_end if request.wait else 0,
             )
             job = dataclasses.replace(bind(plan, begun), queued=rationed and not failure)
             run = run_of(cloud, RunStore(cloud.bucket, job.id), job)
@@ -100,7 +114,7 @@ def provision(request: Request, progress: Progress) -> Run:
             progress.phase(f"Launching {job.id}")
             for number, warning in enumerate(warnings):
                 run.store.put_warning(f"placements-{number}", NodeWarning(time.time(), warning))
-            _upload(request, progress)  # a purge of another run may have taken the same code away
+            upload(request, progress)  # a purge of another run may have taken the same code away
             if source:
                 _lease(run, job.deadline)  # copying may take long, and nothing bills yet
                 inherit(source, run, progress)
@@ -136,7 +150,7 @@ def _is_withdrawn(run_id: str) -> bool:
     return bool(remembered and remembered.withdrawn)
 
 
-def _upload(request: Request, progress: Progress) -> None:
+def upload(request: Request, progress: Progress) -> None:
     plan, bucket, archive = request.prepared.plan, request.prepared.cloud.bucket, request.archive
     for resolved in request.inputs:
         send_input(resolved, bucket, progress)
@@ -178,13 +192,18 @@ def _check_watchdogs(run: Run, progress: Progress) -> None:
 
 
 def _create_with_placements(run: Run, progress: Progress) -> None:
-    _lease(run, time.time() + run.job.timings.lease)
+    if run.job.after:
+        require_locks()
+        hold(run.store.bucket, run.job)
+        run.settled_status()  # it starts or cancels the run, if the earlier one has ended meanwhile
+    else:
+        _lease(run, time.time() + run.job.timings.lease)
     try:
         run.cloud.groups.start(run.job, progress, lambda: run.store.replay().ending)
     except CloudError:
         if not run.store.replay().outcome:  # a short run may delete its groups under the launcher's hands
             raise
-    if run.store.replay().outcome:  # whoever ended it may have looked for the groups too early
+    if _needs_no_groups(run):  # whoever ended it may have looked for them too early
         teardown.delete_groups(run)
 
 
@@ -209,11 +228,15 @@ def _create_in_first_zone_with_room(run: Run, progress: Progress) -> None:
         except CloudError:
             if not run.store.replay().outcome:  # a short run may delete its group under the engine's hands
                 raise
-        if run.store.replay().outcome:  # whoever ended it may have looked for the group too early
+        if _needs_no_groups(run):  # whoever ended it may have looked for the group too early
             teardown.delete_groups(run)
         elif time.time() > leased_until and any(map(_has_lapsed, run.lanes)):
             raise LaunchFailed(Reason.LOST, "The launch took so long that its watchdog may be gone. Launch again.")
         return
+
+
+def _needs_no_groups(run: Run) -> bool:
+    return bool(run.store.replay().outcome) and not run.status().is_kept
 
 
 def _has_lapsed(lane: Run) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from trainctl.errors import UsageError
+from trainctl.launch.chain import defer_inputs, wait_for
 from trainctl.launch.inherit import ResumeSource
 from trainctl.launch.inputs import find_inputs
 from trainctl.launch.prepare import Prepared, prepare
@@ -14,6 +15,7 @@ from trainctl.launch.preview import Preview, preview
 from trainctl.launch.provision import Request, provision
 from trainctl.launch.resume import prepare_again
 from trainctl.launch.secret_values import read_secrets
+from trainctl.launch.takeover import require_fit, require_kept, take_over
 from trainctl.plan import policy
 from trainctl.plan.inputs import copy_note
 from trainctl.runs.finder import RunFinder
@@ -32,6 +34,9 @@ class Launcher:
     """This is asked before anything is created in a cloud, and raises to refuse."""
     queue: bool = False
     expect_plan: str | None = None
+    on: Run | None = None
+    """The run goes on the nodes that this one has kept."""
+    after: Run | None = None
 
     def up(
         self, loaded: Loaded, finder: Callable[[], RunFinder], resume_from: str | None, checkpoint: int | None
@@ -62,7 +67,11 @@ class Launcher:
     def _launch(self, prepared: Prepared, archive: IO[bytes], source: ResumeSource | None, earlier: Run | None) -> Run:
         plan = prepared.plan
         secret_values = read_secrets(plan.spec)
-        self.review(shown := preview(prepared))
+        holder = self.on.occupant() if self.on else None
+        if holder:
+            require_fit(holder, require_kept(holder), prepared)
+        else:
+            self.review(preview(prepared))
         policy.enforce(plan)
         if self.expect_plan not in (None, plan.hash):
             raise UsageError(
@@ -70,9 +79,16 @@ class Launcher:
                 "or trainctl has changed. Review 'trainctl preview' again."
             )
         prepared.cloud.account.sign_in()
-        inputs = find_inputs(prepared, RunFinder(plan.workspace, self.progress), earlier)
+        finder = RunFinder(plan.workspace, self.progress)
+        wait = wait_for(self.after, prepared, self.progress) if self.after else None
+        at_hand, deferred = defer_inputs(prepared, wait, finder)
+        inputs = find_inputs(at_hand, finder, earlier) + deferred
         if note := copy_note(plan, {one.input.name: one.bytes or 0 for one in inputs}):
             self.progress.warn(note)
-        if shown.resources.stacks:
+        if prepared.cloud.planner and holder:
+            cost = "" if plan.max_usd is None else f", for at most ${plan.max_usd:,.2f}"
+            self.confirm(f"Run this on the nodes of {holder.job.id}, a run of {holder.job.owner}'s{cost}?")
+        elif prepared.cloud.planner:
             self.confirm("Create this?")
-        return provision(Request(prepared, archive, secret_values, inputs, source, self.queue), self.progress)
+        request = Request(prepared, archive, secret_values, inputs, source, self.queue, wait)
+        return take_over(request, holder, self.progress) if holder else provision(request, self.progress)

@@ -9,6 +9,7 @@ from trainctl.plan.build import Alternative, Plan
 from trainctl.plan.purchase import flex_start_of
 from trainctl.records.data import Container, Input, Location
 from trainctl.records.job import BootImage, Failover, Git, Job, VmKind, VmSettings
+from trainctl.records.succession import After
 from trainctl.records.timings import Timings
 from trainctl.spec import locations
 
@@ -33,6 +34,9 @@ class LaunchDetails:
     inputs: tuple[Input, ...] | None = None
     """The inputs as the launcher has resolved them."""
     queue: bool = False
+    after: str | None = None
+    latest_start: float = 0
+    """The run that it waits for will have ended by this time."""
 
 
 def slug(name: str) -> str:
@@ -106,7 +110,7 @@ def bind(plan: Plan, launch: LaunchDetails) -> Job:
         owner=launch.owner,
         labels=spec.labels,
         created=launch.now,
-        deadline=launch.now + seconds + (flex_start.wait if flex_start else 0),
+        deadline=max(launch.now, launch.latest_start) + seconds + (flex_start.wait if flex_start else 0),
         deadline_reason=reason,
         cloud=spec.cloud,
         zones=tuple(dict.fromkeys(placement.zone for placement in plan.placements)),
@@ -150,6 +154,9 @@ def bind(plan: Plan, launch: LaunchDetails) -> Job:
         auto_checkpoints=spec.checkpoints.auto,
         metric_patterns=spec.metrics,
         gives_stacks=True,
+        keep_nodes=spec.keep_nodes,
+        after=After(launch.after, seconds) if launch.after else None,
+        tells_followers=True,
         git=launch.git,
         container=Container(**spec.container.model_dump()) if spec.container else None,
         inputs=as_given(spec.inputs) if launch.inputs is None else launch.inputs,

@@ -1,4 +1,4 @@
-"""The rules of reservations and flex-start that hold on every cloud."""
+"""The rules of reservations, flex-start and kept nodes that hold on every cloud."""
 
 import math
 from collections.abc import Iterator
@@ -30,6 +30,8 @@ def problems(spec: Spec) -> Iterator[Problem]:
         yield problem("resources.placement", "reserved VMs stand where their reservation is. Use 'placement: auto'.")
     if wanted.flex_start and spec.time_limit > WEEK:
         yield problem("limits.time", "flex-start gives VMs for at most 7d. Ask for that, and resume the run after it.")
+    if spec.keep_nodes and spec.sweep:
+        yield problem("keep_nodes", "this is for one run. A sweep's nodes stay for as long as a trial is left.")
     if wanted.flex_start and spec.sweep:
         message = "this is for one run, since a sweep's lanes would each come and go at their own time. Use spot."
         yield problem("resources.flex_start", message)

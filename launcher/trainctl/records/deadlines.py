@@ -3,13 +3,28 @@
 import math
 
 from trainctl.records import keys
+from trainctl.records.hardware import Purchase
 from trainctl.records.job import Job
 from trainctl.records.log import History
 from trainctl.records.reasons import Reason
 
 
 def deadline_of(job: Job, history: History) -> float:
-    return min(job.deadline + history.extended, last_moment_to_stop(job, history))
+    return min(_time_limit(job, history), last_moment_to_stop(job, history))
+
+
+def clock_start(job: Job, history: History) -> float:
+    """Returns the moment from which `failover.finish_by` counts."""
+    if job.after and history.granted is not None:
+        return history.granted
+    return job.created if job.on else job.launched
+
+
+def _time_limit(job: Job, history: History) -> float:
+    latest = job.deadline + history.deadline_moved
+    if job.after and history.granted is not None:
+        return min(latest, history.granted + job.after.limit + history.extended)
+    return latest
 
 
 def last_moment_to_stop(job: Job, history: History) -> float:
@@ -21,11 +36,11 @@ def last_moment_to_stop(job: Job, history: History) -> float:
 
 
 def ends_with_its_vms(job: Job, history: History) -> bool:
-    return last_moment_to_stop(job, history) <= job.deadline + history.extended
+    return last_moment_to_stop(job, history) <= _time_limit(job, history)
 
 
 def time_limit_message(job: Job, history: History) -> str:
-    if job.flex_start or not ends_with_its_vms(job, history):
+    if job.purchase(job.spot) is not Purchase.RESERVATION or not ends_with_its_vms(job, history):
         return limit_message(job, job.deadline_reason)
     advice = f"To go on, run 'trainctl resume {keys.launch_of(job.id)} --set resources.reservation=NAME'."
     return f"The run was stopped because its reservation is about to end. {advice}"

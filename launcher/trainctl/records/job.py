@@ -12,6 +12,7 @@ from trainctl.records.hardware import Fabric, FlexStart, LocalDisks, Purchase, R
 from trainctl.records.placements import Placement
 from trainctl.records.reasons import Reason
 from trainctl.records.space import Point, Sweep
+from trainctl.records.succession import After, Takeover
 from trainctl.records.timings import Timings
 
 
@@ -68,7 +69,7 @@ class Failover:
     queue: bool = False
     """Whether it also waits for its first VMs."""
     launched: float | None = None
-    """This is set for a trial, whose `created` is not the launch."""
+    """This is set for a trial and for a run on kept nodes, whose `created` is not that of the groups."""
 
 
 @dataclass(frozen=True)
@@ -161,9 +162,28 @@ class Job:
     flex_start: FlexStart | None = None
     """With this, `deadline` is the latest that there can be. The real one counts from when the VMs come."""
 
+    keep_nodes: float | None = None
+    on: Takeover | None = None
+    after: After | None = None
+    """With this too, `deadline` is the latest that there can be."""
+    tells_followers: bool = False
+    """The agents of earlier releases start no run that waits for theirs."""
+
+    @property
+    def as_group(self) -> "Job":
+        """Returns the job as its groups and their watchdog know it. That differs only on kept nodes."""
+        if not (on := self.on):
+            return self
+        failover, secrets = self.failover, tuple(dict.fromkeys((*on.secrets, *self.secrets)))
+        if failover and failover.max_usd:
+            failover = replace(failover, max_usd=failover.max_usd + on.used.usd)
+        return replace(self, id=on.group, created=on.group_created, failover=failover, secrets=secrets, on=None)
+
     @property
     def vms_end(self) -> float | None:
-        """When the run's reservation ends, if it has one that does."""
+        """When the run's reservation ends, or the time of the flex-start VMs that it has taken over."""
+        if self.on and self.on.flex_start_ends:
+            return self.on.flex_start_ends
         return self.vm.reservation.ends if self.vm and self.vm.reservation else None
 
     @property
@@ -177,7 +197,8 @@ class Job:
             return Purchase.SPOT
         if self.vm and self.vm.reservation:
             return Purchase.RESERVATION
-        return Purchase.FLEX_START if self.flex_start else Purchase.ON_DEMAND
+        is_flex_start = self.flex_start or (self.on and self.on.flex_start_ends)
+        return Purchase.FLEX_START if is_flex_start else Purchase.ON_DEMAND
 
     @property
     def first_lease(self) -> float:
@@ -241,7 +262,9 @@ class Job:
     @property
     def lanes(self) -> list["Job"]:
         """A lane is one group of VMs. Each lane of a sweep is provisioned like an ordinary run."""
-        return [self._part(keys.lane_id(self.id, index)) for index in range(self.width)] if self.sweep else [self]
+        if not self.sweep:
+            return [self.as_group]
+        return [self._part(keys.lane_id(self.id, index)) for index in range(self.width)]
 
     def trial(self, number: int, point: Point, created: float) -> "Job":
         """Returns the job of one trial, which the agents carry out like an ordinary run."""
@@ -254,7 +277,9 @@ class Job:
             part = replace(part, copy_to=replace(self.copy_to, url=f"{self.copy_to.url.rstrip('/')}/trial-{number}"))
         if self.failover:  # the lane keeps to the budget
             part = replace(part, failover=replace(self.failover, launched=self.created, max_usd=None))
-        return replace(part, created=created, env=env, run=run, spec=self.spec | alone, given=self.given | alone)
+        return replace(
+            part, created=created, env=env, run=run, after=None, spec=self.spec | alone, given=self.given | alone
+        )
 
     def _part(self, part_id: str) -> "Job":
         hourly = self.hourly_usd and self.hourly_usd / self.width

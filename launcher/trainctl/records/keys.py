@@ -111,6 +111,10 @@ class RunKeys:
         return f"{self.moves}/{FIRST_MOVE_KEY - number}"
 
     @property
+    def followers(self) -> str:
+        return self._at("followers")
+
+    @property
     def cleanup(self) -> str:
         return self._at("cleanup")
 

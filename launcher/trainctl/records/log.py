@@ -7,6 +7,7 @@ from trainctl.errors import RecordError
 from trainctl.records import codec
 from trainctl.records.nodes import Failure
 from trainctl.records.reasons import Reason, Word
+from trainctl.records.succession import Usage
 
 FINAL = 10**9
 """An attempt's last checkpoint is published in the round of this number."""
@@ -123,7 +124,7 @@ class Lineup:
 
 @dataclass(frozen=True)
 class Granted:
-    """The VMs of a flex-start run came at this time. Its time limit and its cost count from then."""
+    """The run's time limit counts from this moment: its flex-start VMs came, or the run that it waited for ended."""
 
     at: float
 
@@ -142,6 +143,18 @@ class Extend:
     at: float
     seconds: float
     by: str
+    is_wait: bool = False
+    """The run that this one waits for was extended, so this one may start, and end, that much later."""
+
+
+@dataclass(frozen=True)
+class Handover:
+    """Kept nodes have gone to another run. Like an outcome, this ends their log."""
+
+    at: float
+    run: str
+    used: Usage
+    """The totals of the groups, over all runs so far."""
 
 
 @dataclass(frozen=True)
@@ -220,6 +233,7 @@ Entry = (
     | Granted
     | Reject
     | Extend
+    | Handover
     | Idle
     | Stall
     | StackRequest
@@ -237,6 +251,7 @@ _KINDS: dict[str, type[Entry]] = {
     "granted": Granted,
     "reject": Reject,
     "extend": Extend,
+    "handover": Handover,
     "idle": Idle,
     "stall": Stall,
     "stacks": StackRequest,
@@ -310,6 +325,8 @@ class History:
     logs: tuple[str, ...] = ()
     """These are the manifests of the logs, oldest first."""
     extended: float = 0
+    postponed: float = 0
+    handover: Handover | None = None
     idles: tuple[Idle, ...] = ()
     stalls: tuple[Stall, ...] = ()
     stack_requests: tuple[StackRequest, ...] = ()
@@ -341,6 +358,10 @@ class History:
                 return replace(grown, granted=entry.at)
             case Reject():
                 return replace(grown, rejections=(*self.rejections, entry))
+            case Handover():
+                return replace(grown, handover=entry)
+            case Extend(is_wait=True):
+                return replace(grown, postponed=self.postponed + entry.seconds)
             case Extend():
                 return replace(grown, extended=self.extended + entry.seconds)
             case Idle():
@@ -475,6 +496,15 @@ class History:
     @property
     def preemptions(self) -> int:
         return sum(cause is not Cause.FAILED for cause in self.causes)
+
+    @property
+    def is_closed(self) -> bool:
+        return bool(self.outcome or self.handover)
+
+    @property
+    def deadline_moved(self) -> float:
+        """The watchdog's deadline is this much later than at the launch."""
+        return self.extended + self.postponed
 
     @property
     def ending(self) -> bool:

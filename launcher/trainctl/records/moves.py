@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from trainctl.records.job import Job, rfc3339
 from trainctl.records.reasons import Reason, State
+from trainctl.records.succession import Usage
 from trainctl_infra.failover.records import COMPLETE, NEVER, PRICE_UNIT, RELEASED, UNLIMITED, Move, Rules
 
 
@@ -18,15 +19,6 @@ class Ended:
     reason: Reason
 
 
-@dataclass(frozen=True)
-class Usage:
-    """The totals from the launch up to some moment."""
-
-    vm_seconds: float = 0
-    usd: float = 0
-    waited: float = 0
-
-
 def budget_usd(job: Job, extended: float) -> float | None:
     """An extension is not bound by `limits.cost`, so it adds what its time could cost."""
     if not (job.failover and job.failover.max_usd and job.max_hourly_usd):
@@ -37,6 +29,8 @@ def budget_usd(job: Job, extended: float) -> float | None:
 def rules_of(job: Job, extended: float = 0) -> Rules:
     assert job.failover
     timings, capacity_wait = job.timings, job.failover.capacity_wait
+    if job.after:  # the deadline is the latest that there can be, so it would not end a long wait for VMs in time
+        capacity_wait = min(capacity_wait or math.inf, job.after.limit + extended)
     deadline = math.ceil(job.deadline + extended - job.launched)
     budget, blind_after = UNLIMITED, NEVER
     if (usd := budget_usd(job, extended)) and job.max_hourly_usd:
@@ -87,7 +81,8 @@ def usage(job: Job, move: Move, until: float, has_trained_since: bool = False) -
     is_complete = move.state == COMPLETE or has_trained_since
     vm_seconds = seconds * (job.nodes if has_trained_since else move.vms)
     usd = (move.cost * PRICE_UNIT + vm_seconds * (job.placements[move.placement].hourly_usd or 0)) / 3600
-    return Usage(move.vm_seconds + vm_seconds, usd, move.waited + (0 if is_complete else seconds))
+    total = Usage(move.vm_seconds + vm_seconds, usd, move.waited + (0 if is_complete else seconds))
+    return total.since(job.on.used) if job.on else total
 
 
 def is_over_budget(job: Job, move: Move, extended: float, now: float) -> bool:

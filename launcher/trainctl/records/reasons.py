@@ -35,12 +35,14 @@ class Reason(Word):
     STALLED = "stalled"
     DESTROYED = "destroyed"
     LOST = "lost"
+    EARLIER_RUN_FAILED = "earlier_run_failed"
+    """It was launched with `--after`, and that run did not succeed."""
     NO_METRIC = "no_metric"
     """A trial's command succeeded, and gave no finite value."""
     PRUNED = "pruned"
 
     @property
     def state(self) -> State:
-        if self in (Reason.DESTROYED, Reason.PRUNED):
+        if self in (Reason.DESTROYED, Reason.PRUNED, Reason.EARLIER_RUN_FAILED):
             return State.CANCELLED
         return State.SUCCEEDED if self is Reason.COMPLETED else State.FAILED

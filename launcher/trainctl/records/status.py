@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from trainctl.records import keys, moves
 from trainctl.records.deadlines import deadline_of, limit_message, time_limit_message
 from trainctl.records.job import Job
+from trainctl.records.keeping import kept_until
 from trainctl.records.log import Cause, History, Outcome
 from trainctl.records.nodes import BootFailure
 from trainctl.records.placements import Placement
 from trainctl.records.reasons import Reason, State
 from trainctl.records.study import Study
+from trainctl.records.succession import Usage
 from trainctl_infra.failover.records import COMPLETE, RELEASED, Move
 
 
@@ -39,6 +41,24 @@ class Status:
     lanes: Sequence["Status"] = ()
     move: Move | None = None
     """The watchdog's newest record, if the run has placements."""
+    kept: History | None = None
+    """This is the log of the nodes, if the run kept them when it ended."""
+
+    @property
+    def kept_until(self) -> float | None:
+        """When the kept nodes go, or went."""
+        if not (kept := self.kept):
+            return None
+        last = kept.handover or kept.outcome
+        return last.at if last else kept_until(self.job, self.history, kept, self.move)
+
+    @property
+    def is_kept(self) -> bool:
+        return bool(self.kept and not self.kept.is_closed and self.now < (self.kept_until or 0))
+
+    @property
+    def awaits_earlier_run(self) -> bool:
+        return bool(self.job.after) and self.history.granted is None and not self.outcome
 
     @property
     def state(self) -> State:
@@ -92,7 +112,7 @@ class Status:
     @property
     def placement(self) -> Placement | None:
         """Where the run is, is trying to be, or was last. A sweep's lanes have one each."""
-        if self.lanes or self.job.queued:
+        if self.lanes or self.job.queued or self.awaits_earlier_run:
             return None
         if self.move and not (self.outcome and self.history.attempts):
             return None if self.move.state == RELEASED else self.job.placement(self.move.placement)
@@ -110,7 +130,8 @@ class Status:
 
     @property
     def gpus_held(self) -> int:
-        return 0 if self.outcome or self.job.queued else self.job.gpus * self.job.nodes
+        is_without = (self.outcome and not self.is_kept) or self.job.queued or self.awaits_earlier_run
+        return 0 if is_without else self.job.gpus * self.job.nodes
 
     @property
     def idle_since(self) -> float | None:
@@ -133,20 +154,24 @@ class Status:
         return max(0.0, (self.outcome.at if self.outcome else self.now) - self.job.created)
 
     @property
-    def usage(self) -> moves.Usage:
+    def usage(self) -> Usage:
         job, end = self.job, self.outcome.at if self.outcome else self.now
+        if self.kept_until:
+            end = max(end, min(self.now, self.kept_until))
+        if self.move and self.kept and (handover := self.kept.handover):  # later moves are the next run's
+            return handover.used.since(job.on.used if job.on else Usage())
         if self.move:
             return moves.usage(job, self.move, end, self._has_started_since_move)
         if job.failover:  # a trial has no moves of its own, and a run that has none never had a VM
             spans = [(one.start, one.close.at if one.close else end) for one in self.history.attempts]
             seconds = [(job.placement(start.placement), job.nodes * max(0, at - start.at)) for start, at in spans]
             usd = sum((placement.hourly_usd or 0) * each / 3600 for placement, each in seconds)
-            return moves.Usage(sum(each for _, each in seconds), usd)
+            return Usage(sum(each for _, each in seconds), usd)
         if job.queued or (self.outcome and not self.outcome.billed):
-            return moves.Usage()
+            return Usage()
         waited = min(self.seconds, max(0.0, (self.history.granted or end) - job.created)) if job.flex_start else 0
-        billed = self.seconds - waited
-        return moves.Usage(job.nodes * billed, (job.hourly_usd or 0) * billed / 3600, waited)
+        billed = max(0.0, end - job.created) - waited
+        return Usage(job.nodes * billed, (job.hourly_usd or 0) * billed / 3600, waited)
 
     @property
     def node_hours(self) -> float:
@@ -177,6 +202,9 @@ def infer_outcome(job: Job, history: History, evidence: LivenessEvidence, now: f
     if evidence.move:
         silent = max(silent, moves.alive_until(job, evidence.move) + job.timings.recheck)
     deleted_at = silent if job.queued else min(overdue, silent)
+    if job.after and history.granted is None and not (evidence.ended or history.stop):
+        message = f"It waited for {job.after.run}, and nothing told it that that run had ended. It never had a VM."
+        return None if now < overdue else Outcome(overdue, Reason.EARLIER_RUN_FAILED, message, billed=False)
     if ended := evidence.ended:
         deleted_at = silent = min(now, job.launched + ended.at)
     if evidence.boot_failure and not history.stop:
@@ -218,7 +246,7 @@ def boot_message(failure: BootFailure) -> str:
 
 
 def _no_capacity_message(job: Job, history: History, ended: float) -> str:
-    is_early = ended < job.deadline + history.extended
+    is_early = ended < deadline_of(job, history)
     limit = "limits.capacity_wait" if is_early and job.failover and job.failover.capacity_wait else "limits.time"
     advice = "Allow more time, or other machines or regions."
     if history.checkpoints:

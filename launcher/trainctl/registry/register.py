@@ -3,20 +3,23 @@
 import contextlib
 import dataclasses
 import re
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from trainctl.errors import CloudError, RecordError, UsageError
 from trainctl.records import keys
+from trainctl.records.checkpoints import SavedFile, shown
 from trainctl.records.models import Alias, ModelFile, Version
 from trainctl.registry.models import LATEST, NAME, NUMBER, Model
 from trainctl.reports.summary import latest
 from trainctl.runs.download import Downloaded, fetch_files
-from trainctl.runs.outputs import below, outputs
+from trainctl.runs.outputs import below, outputs, within
 from trainctl.runs.run import Run
 from trainctl.spec.faults import quoted
 from trainctl.store.bucket import Item, in_parallel
+from trainctl.store.checkpoints import TRANSFERS, CheckpointStore, Damaged
 from trainctl.store.models import ModelStore
 from trainctl.store.outputs import copy, is_inside
 from trainctl.system.home import owner
@@ -43,7 +46,11 @@ def register(
     _check_name("a model's name", name)
     for alias in aliases:
         _check_alias(alias)
-    status, chosen, store = run.status(), below(outputs(run).files, path, run), ModelStore(run.store.bucket, name)
+    status, store, stored = run.status(), ModelStore(run.store.bucket, name), outputs(run).files
+    saved = {} if within(stored, path) else within(_checkpoint_files(run), path)
+    chosen = {} if saved else below(stored, path, run)
+    if saved:
+        progress.note(f"{quoted(path)} is taken from the run's newest checkpoint.")
     if not status.outcome:
         progress.warn("The run is still going, so the model is made of its outputs so far.")
     folder = store.new_folder()
@@ -51,18 +58,43 @@ def register(
         in_parallel(
             lambda file: copy(store.bucket, chosen[file], store.bucket, f"{folder}/{keys.escape(file)}"), chosen
         )
+        in_parallel(lambda file: _copy_saved(run, saved[file], f"{folder}/{keys.escape(file)}"), saved, TRANSFERS)
         sizes = {item.key: item.size for item in store.bucket.items(folder)}
     except BaseException:
         with contextlib.suppress(CloudError):
             store.bucket.delete_folder(folder)
         raise
-    files = tuple(ModelFile(file, sizes[f"{folder}/{keys.escape(file)}"]) for file in sorted(chosen))
+    files = tuple(ModelFile(file, sizes[f"{folder}/{keys.escape(file)}"]) for file in sorted(chosen or saved))
     metrics, source = latest(run, status).values, str(PurePosixPath(path))
     draft = Version(name, 0, time.time(), owner(), run.job.id, source, folder, files, metadata, metrics, run.job.git)
     model = Model(run.cloud, store.add(draft), [])
     for alias in aliases:
         model = set_alias(model, alias)
     return model
+
+
+def _checkpoint_files(run: Run) -> dict[str, SavedFile]:
+    history = run.store.replay()
+    try:
+        files = CheckpointStore(run.store).manifest(history.resume_from(run.job.keep)).files
+    except Damaged:  # it may have been purged
+        return {}
+    return {shown(file.path): file for file in files}
+
+
+def _copy_saved(run: Run, file: SavedFile, key: str) -> None:
+    """The file passes through this machine, so that its hash is checked."""
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            CheckpointStore(run.store).fetch([(file, path := Path(scratch, "file"))])
+        except Damaged as error:
+            raise RecordError(
+                f"The checkpoint is damaged: {error}. 'trainctl download' can fetch an older one."
+            ) from None
+        if path.is_symlink():
+            raise UsageError(f"{quoted(shown(file.path))} is a link to {quoted(path.readlink())}. Name that file.")
+        with path.open("rb") as opened:
+            run.store.bucket.upload(key, opened, file.size)
 
 
 def set_alias(model: Model, alias: str) -> Model:

@@ -50,6 +50,8 @@ def _phase(run: Run, status: Status) -> str:
         return f"Stopping ({history.stop.reason})"
     if status.job.queued:
         return "Queued for the team's GPUs"
+    if status.job.after and status.awaits_earlier_run:
+        return f"Waiting for {status.job.after.run} to succeed. The run starts by itself, also if you close this"
     if status.awaits_flex_start:
         return "Queued for flex-start VMs. The run starts by itself, also if you close this"
     if status.is_waiting and (history.attempts or status.state is not State.PROVISIONING):
@@ -78,7 +80,7 @@ def _boot_phase(run: Run) -> str:
     """Describes the slowest of a sample of the nodes, so that following a large run stays cheap."""
     items = sorted(run.store.heartbeats(), key=lambda item: -item.modified)
     if len(items) < run.job.nodes:
-        return f"Booting ({len(items)} of {run.job.nodes} nodes up)" if run.job.image else ""
+        return f"Booting ({len(items)} of {run.job.nodes} nodes up)" if run.job.image and not run.job.on else ""
     sample = [item.name for item in items[: min(run.job.nodes, 8)]]
     phases = {beat.phase for beat in in_parallel(run.store.heartbeat, sample) if beat}
     if Phase.STAGING in phases:

@@ -16,7 +16,7 @@ from trainctl.store.run import run_ids
 from trainctl.system.home import home, owner
 
 READERS = 32
-_EDITION = [trainctl.__version__, 4]
+_EDITION = [trainctl.__version__, 5]
 """Raise the number when a summary changes within a release."""
 
 
@@ -62,7 +62,7 @@ class RunIndex:
         return runs
 
     def unsettled(self) -> list[str]:
-        """Returns the ids of the runs that have no outcome on record."""
+        """Returns the ids of the runs that have no outcome on record, or have kept their nodes."""
         return [run["id"] for run in self.summaries() if run["id"] not in self._ended]
 
     def forget(self, run_id: str) -> None:
@@ -76,7 +76,7 @@ class RunIndex:
         if owner not in (None, run.job.owner):
             return None
         described = summary(run, status := run.status())
-        if status.history.outcome:
+        if status.history.outcome and not status.is_kept:
             self._ended[run_id] = described
         return described
 

@@ -15,7 +15,7 @@ from trainctl_infra.failover.records import NEVER, RELEASED
 @dataclass(frozen=True)
 class Wait:
     what: str
-    """This is `capacity` or `team_quota`."""
+    """This is `capacity`, `team_quota` or `run`."""
     since: float
     detail: str
 
@@ -37,6 +37,8 @@ def wait_of(status: Status) -> Wait | None:
         return None
     if job.queued:
         return Wait("team_quota", job.created, "the team's GPUs")
+    if job.after and status.awaits_earlier_run:
+        return Wait("run", job.created, f"{job.after.run} to succeed")
     if status.awaits_flex_start:
         return Wait("capacity", job.created, f"{plural(job.nodes, 'VM')} from flex-start, which queues for them all")
     if waiting := [wait for lane in status.lanes if (wait := wait_of(lane))]:

@@ -54,17 +54,21 @@ def _spending(runs: Sequence[Summary], name_of: Callable[[Summary], str | None])
     return sorted(totals, key=lambda total: (-total.cost_usd, -total.runs))
 
 
+def _is_live(run: Summary) -> bool:
+    return not run["ended"] or bool(run["kept_until"])
+
+
 def team(finder: RunFinder, within: float | None) -> Team:
     """Costs are the whole costs of the runs that were live `within` so many seconds."""
     runs, workspace, gpus = all_summaries(finder, everyone=True), finder.workspace, []
     for cloud in sorted({run["cloud"] for run in runs} | set(workspace.clouds)):
-        live = [run for run in reversed(runs) if run["cloud"] == cloud and not run["ended"]]
+        live = [run for run in reversed(runs) if run["cloud"] == cloud and _is_live(run)]
         holders = [run for run in live if run["gpus_held"]]  # a run that waits in the cloud holds its GPUs
-        queued = [run for run in live if run["waiting"] and run["waiting"]["for"] == "team_quota"]
+        queued = [run for run in live if run["waiting"] and run["waiting"]["for"] in ("team_quota", "run")]
         quota = open_cloud(cloud, workspace).policy.max_gpus
         gpus.append(GpuUse(cloud, sum(run["gpus_held"] for run in holders), quota, holders, queued))
     since = moment(max(0, time.time() - within)) if within else ""
-    counted = [run for run in runs if not run["ended"] or run["ended"] >= since]
+    counted = [run for run in runs if _is_live(run) or run["ended"] >= since]
     labels = sorted({label for run in counted for label in run["labels"]})
     by_label = {label: _spending(counted, lambda run: run["labels"].get(label)) for label in labels}  # noqa: B023
     return Team(gpus, _spending(counted, lambda run: str(run["owner"])), by_label)

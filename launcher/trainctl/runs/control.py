@@ -5,6 +5,7 @@ import math
 import time
 
 from trainctl.errors import RecordError, UsageError
+from trainctl.failover.followers import all_followers
 from trainctl.plan import policy
 from trainctl.records.deadlines import last_moment_to_stop
 from trainctl.records.log import Extend
@@ -14,12 +15,15 @@ from trainctl.records.status import Status
 from trainctl.runs.run import Run
 from trainctl.spec.units import format_duration
 from trainctl.store.bucket import in_parallel
+from trainctl.store.run import RunStore
 from trainctl.system.home import owner
 from trainctl.system.progress import Progress
 
 
 def live_status(run: Run) -> Status:
     status = run.settled_status()
+    if status.kept and status.kept.handover:
+        raise UsageError(f"{run.job.id} has ended, and its nodes have gone to {run.occupant().job.id}. Name that run.")
     if status.outcome or status.history.stop:
         raise UsageError(f"{run.job.id} has ended, or is ending. To train on, run 'trainctl resume {run.job.id}'.")
     return status
@@ -28,9 +32,10 @@ def live_status(run: Run) -> Status:
 def find_vm(run: Run, node: int) -> tuple[Run, str]:
     """Returns the lane that the node is in, and the name of its VM."""
     run.require_node(node)
-    status = live_status(run)
+    status = status if (status := run.status()).is_kept else live_status(run)
     part, rank = run.node(node)
-    attempt, lanes = part.store.replay().open_attempt, part.lanes
+    history, lanes = part.store.replay(), part.lanes
+    attempt = history.attempts[-1] if status.is_kept and history.attempts else history.open_attempt
     if attempt and not status.is_waiting:
         vms = [member.vm for member in attempt.start.members]
     else:
@@ -79,13 +84,13 @@ def _close_zone(lane: Run, seconds: float) -> str:
     raise RecordError(f"{lane.store.bucket.url}/{lane.store.keys.moves} is empty. Destroy the run, and resume it.")
 
 
-def _require_vms_until(deadline: float, status: Status) -> None:
+def _require_vms_until(ends: float, seconds: float, status: Status) -> None:
     job, advice = status.job, f"When it has ended, run 'trainctl resume {status.job.id}'."
-    if job.flex_start:
+    if job.flex_start and not status.is_kept:
         raise UsageError(f"The time of flex-start VMs is fixed when they are asked for. {advice}")
-    if deadline > (last := last_moment_to_stop(job, status.history)):
-        room = f"Add at most {format_duration(int(last - status.deadline))}." if last >= status.deadline + 1 else advice
-        raise UsageError(f"The run's reservation ends before that. {room}")
+    if ends + seconds > (last := last_moment_to_stop(job, status.history)):
+        room = f"Add at most {format_duration(int(last - ends))}." if last >= ends + 1 else advice
+        raise UsageError(f"The run's reservation or flex-start time ends before that. {room}")
 
 
 def extend(run: Run, seconds: float, progress: Progress) -> None:
@@ -95,16 +100,46 @@ def extend(run: Run, seconds: float, progress: Progress) -> None:
         progress.note(f"A trial's deadline is its sweep's, so {run.job.id} is extended.")
     job = run.job
     with run.lock().held(lambda: progress.phase("Waiting for another trainctl that is working on this run")):
-        status = live_status(run)
-        _require_vms_until(status.deadline + seconds, status)
-        total = status.deadline + seconds - job.created
+        status = status if (status := run.status()).is_kept else live_status(run)
+        ends = (status.kept_until if status.is_kept else None) or status.deadline
+        _require_vms_until(ends, seconds, status)
+        total = ends + seconds - _began(status)
+        extended = status.history.extended + (status.kept.extended if status.kept else 0) + seconds
         cost = job.max_hourly_usd and job.max_hourly_usd * total / 3600
-        if cost and (budget := budget_usd(job, status.history.extended + seconds)):
+        if cost and (budget := budget_usd(job, extended)):
             cost = min(cost, budget)
         policy.refuse(policy.of_limits(run.cloud.policy, total, cost, job.machine), "extension")
-        for lane in (lane for lane in run.lanes if not lane.store.replay().outcome):
-            run.cloud.groups.extend(lane.job, status.history.extended + seconds)
+        for lane in (lane for lane in run.lanes if status.is_kept or not lane.store.replay().outcome):
+            run.cloud.groups.extend(lane.job, extended + status.history.postponed)
+        if status.is_kept:
+            _extend_kept_nodes(run, seconds)
+            return
+        _postpone_followers(run, seconds)
         entry = Extend(time.time(), seconds, owner())
         # A write whose reply was lost comes back as a conflict with itself.
         run.store.decide(lambda now: None if now.ending or now.extended != status.history.extended else entry)
         live_status(run)
+
+
+def _began(status: Status) -> float:
+    """Policy limits the time that a run may use, and not its wait for an earlier run."""
+    if not (after := status.job.after):
+        return status.job.created
+    return status.history.granted or status.deadline - after.limit - status.history.extended
+
+
+def _extend_kept_nodes(run: Run, seconds: float) -> None:
+    before, entry = run.open_log.history.extended, Extend(time.time(), seconds, owner())
+    if run.open_log.decide(lambda now: None if now.is_closed or now.extended != before else entry).is_closed:
+        raise UsageError(f"The nodes of {run.job.id} have just been given up. Launch a new run.")
+
+
+def _postpone_followers(run: Run, seconds: float) -> None:
+    for job in all_followers(run.store.bucket, run.job.id):
+        store = RunStore(run.store.bucket, job.id)
+        if (history := store.replay()).ending:
+            continue
+        for lane in job.lanes:
+            run.cloud.groups.extend(lane, history.deadline_moved + seconds)
+        entry = Extend(time.time(), seconds, owner(), is_wait=True)
+        store.decide(lambda now: entry if now.postponed == history.postponed else None)  # noqa: B023

@@ -1,11 +1,14 @@
 """A run's outputs: the union of its nodes' files."""
 
 from pathlib import PurePosixPath
+from typing import TypeVar
 
 from trainctl.errors import UsageError
 from trainctl.runs.run import Run
 from trainctl.spec.faults import either, quoted
 from trainctl.store.outputs import Outputs, StoredFile, read_outputs
+
+File = TypeVar("File")
 
 
 def outputs(run: Run, rank: int | None = None, attempt: int | None = None) -> Outputs:
@@ -17,13 +20,18 @@ def outputs(run: Run, rank: int | None = None, attempt: int | None = None) -> Ou
     return read_outputs(run.store, attempts[:attempt], rank)
 
 
-def below(files: dict[str, StoredFile], path: str, run: Run) -> dict[str, StoredFile]:
+def within(files: dict[str, File], path: str) -> dict[str, File]:
     """Returns a file under its own name, or a folder's files under their paths within it."""
     top = PurePosixPath(path)
     if str(top) in files:
         return {top.name: files[str(top)]}
     inside = (PurePosixPath(name) for name in files if top in PurePosixPath(name).parents)
-    if chosen := {str(name.relative_to(top)): files[str(name)] for name in inside}:
+    return {str(name.relative_to(top)): files[str(name)] for name in inside}
+
+
+def below(files: dict[str, StoredFile], path: str, run: Run) -> dict[str, StoredFile]:
+    """Does the same for outputs, and refuses a path that has none."""
+    if chosen := within(files, path):
         return chosen
     tops = sorted({PurePosixPath(name).parts[0] for name in files})
     advice = f"Give {either(tops[:8])}, or '.' for all." if tops else "It has none at all."

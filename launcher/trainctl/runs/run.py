@@ -1,12 +1,13 @@
 """One launched run. Sweeps and their trials are subclasses, so callers treat all three alike."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from trainctl.clouds.base import Cloud
 from trainctl.errors import UsageError
+from trainctl.failover.followers import cancellation, tell_followers
 from trainctl.records.job import Job
 from trainctl.records.journal import Op
 from trainctl.records.log import Outcome
@@ -26,6 +27,8 @@ class Run:
     job: Job
     launch_warnings: Sequence[str] = field(default=(), kw_only=True)
     """This process launched the run, and has shown these warnings already."""
+    open_other: Callable[[str], "Run | None"] = field(default=lambda run_id: None, kw_only=True)
+    """This opens another run of the same bucket."""
 
     @property
     def outputs_url(self) -> str:
@@ -44,7 +47,27 @@ class Run:
     def lock(self) -> LeaseLock:
         """A launcher holds this while it changes the run's resources."""
         bucket = self.store.bucket if self.job.exported else self.cloud.account.state_bucket  # an export makes none
-        return LeaseLock(bucket, f"run-{self.job.id}", self.job.timings)
+        return LeaseLock(bucket, f"run-{self.job.as_group.id}", self.job.timings)
+
+    @property
+    def open_log(self) -> RunStore:
+        """The nodes read this log now. It is another than the run's while they are kept."""
+        return self.store
+
+    def release_nodes(self) -> None:
+        """Makes sure that the nodes go to no later run, unless they have already."""
+
+    def occupant(self) -> "Run":
+        """Returns the last run to which the nodes have gone."""
+        return self
+
+    def awaited(self) -> Iterator["Run"]:
+        """Yields the run that this one still waits for, the one that that waits for, and so on."""
+        run = self
+        while run.job.after and run.store.replay().granted is None and not run.store.history.ending:
+            if (earlier := self.open_other(run.job.after.run)) is None:
+                return
+            yield (run := earlier)
 
     def require_node(self, node: int | None) -> None:
         if node is not None and not 0 <= node < self.job.vms:
@@ -110,6 +133,20 @@ class Run:
             self.job = self.store.job() or self.job
 
     def status(self) -> Status:
+        """An earlier run that its watchdog has ended tells no run that waits for it, so a reader looks itself."""
+        status = self._own_status()
+        if (ended := self._ended_before(status)) and ended[1].reason is not Reason.COMPLETED:
+            return replace(status, outcome=cancellation(ended[0], ended[1].reason, ended[1].at))
+        return status
+
+    def _ended_before(self, status: Status, is_settled: bool = False) -> tuple[str, Outcome] | None:
+        """Returns the id and the outcome of the first run of the chain, if that has ended and this one still waits."""
+        for first in list(self.awaited())[-1:] if status.awaits_earlier_run else ():
+            if outcome := (first.settled_status() if is_settled else first.status()).outcome:
+                return first.job.id, outcome
+        return None
+
+    def _own_status(self) -> Status:
         self._reread_if_queued()
         evidence = self.store.liveness_evidence(self.job, bool(self.store.replay().outcome))
         # Replayed again, since a run that has just ended has also expired its lease.
@@ -117,6 +154,8 @@ class Run:
 
     def settled_status(self) -> Status:
         """Returns a status that is safe to act on. After a laptop's sleep the lease looks expired for a moment."""
+        if self.job.after and (ended := self._ended_before(self._own_status(), is_settled=True)):
+            tell_followers(self.store.bucket, *ended, time.time())
         first = self.status()
         if not first.inferred or not self.has_group():
             return first

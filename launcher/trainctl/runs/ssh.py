@@ -23,6 +23,7 @@ from trainctl.records.nodes import SSH_PORT, SshEndpoint
 from trainctl.runs.control import find_vm
 from trainctl.runs.relay import relaying
 from trainctl.runs.run import Run
+from trainctl.store.run import RunStore
 from trainctl.system.home import owner
 from trainctl.system.progress import Progress
 
@@ -56,7 +57,9 @@ def ssh(
     with tempfile.TemporaryDirectory(prefix="trainctl-") as folder:
         key, known = Path(folder, "key"), Path(folder, "known_hosts")
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", key], check=True)
-        endpoint = _request_access(lane, vm, key.with_suffix(".pub").read_text().strip())
+        endpoint = _request_access(
+            lane, run.open_log if run.job.keep_nodes else lane.store, vm, key.with_suffix(".pub").read_text().strip()
+        )
         known.write_text(f"node {endpoint.host_key}\n")
         with run.cloud.ssh.route(lane.job, vm, endpoint.address, origin) as route:
             settings = {
@@ -84,10 +87,10 @@ def ssh(
             )
 
 
-def _request_access(lane: Run, vm: str, key: str) -> SshEndpoint:
+def _request_access(lane: Run, log: RunStore, vm: str, key: str) -> SshEndpoint:
     entry, timings = SshRequest(time.time(), vm, key, secrets.token_hex(8), owner()), lane.job.timings
-    lane.store.decide(lambda history: None if entry in history.ssh_requests else entry)
-    give_up, answer = time.monotonic() + 2 * timings.lost_after, lane.store.keys.ssh_endpoint(entry.token)
+    log.decide(lambda history: None if history.is_closed or entry in history.ssh_requests else entry)
+    give_up, answer = time.monotonic() + 2 * timings.lost_after, log.keys.ssh_endpoint(entry.token)
     while (data := lane.store.bucket.get(answer)) is None:
         if time.monotonic() > give_up:
             raise CloudError(f"{vm} does not answer. It may still be booting: see 'trainctl status'.")

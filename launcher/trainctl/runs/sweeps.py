@@ -13,6 +13,7 @@ from trainctl.records.log import History, Outcome
 from trainctl.records.reasons import State
 from trainctl.records.status import Status, status
 from trainctl.records.study import Study, Trial, continued
+from trainctl.runs.keeping import KeepingRun
 from trainctl.runs.run import Run
 from trainctl.store.bucket import in_parallel
 from trainctl.store.run import RunStore
@@ -113,7 +114,7 @@ class SweepRun(Run):
         trial = self.journal.replay().of_lane(lane)
         return self.trial(trial) if trial else self.lanes[lane], rank
 
-    def status(self) -> SweepStatus:
+    def _own_status(self) -> SweepStatus:
         self._reread_if_queued()
         history = self.store.replay()
         lanes = in_parallel(lambda lane: _lane_status(lane, history), self.lanes)
@@ -154,7 +155,7 @@ class TrialRun(Run):
         trial = self.sweep.journal.replay().trials[self.number]
         return self.sweep.lanes[trial.lane : trial.lane + 1] if trial.state is TrialState.RUNNING else []
 
-    def status(self) -> Status:
+    def _own_status(self) -> Status:
         """A trial has no lease of its own: it lives for as long as its sweep does."""
         ending = None if self.store.replay().outcome else self.sweep.status().outcome
         history, now = self.store.replay(), time.time()
@@ -165,7 +166,8 @@ class TrialRun(Run):
 
 
 def run_of(cloud: Cloud, store: RunStore, job: Job) -> Run:
-    return SweepRun(cloud, store, job) if job.sweep else Run(cloud, store, job)
+    kind = KeepingRun if job.keep_nodes or job.on else Run
+    return (SweepRun if job.sweep else kind)(cloud, store, job, open_other=functools.partial(open_run, cloud))
 
 
 def open_run(cloud: Cloud, run_id: str) -> Run | None:

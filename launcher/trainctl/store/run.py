@@ -34,17 +34,31 @@ class RunStore:
     def __init__(self, bucket: Bucket, run_id: str) -> None:
         self.bucket = bucket
         self.keys = keys.RunKeys(run_id)
+        self._group = self.keys
+        """The lease, the route, the moves and the like belong to the groups, which may be an earlier run's."""
         self.history = History()
         """This is the history as of the last `replay` or `append`."""
         self._warnings: dict[str, NodeWarning | None] = {}
         self._move: Move | None = None
+
+    @classmethod
+    def of(cls, bucket: Bucket, job: Job) -> "RunStore":
+        store = cls(bucket, job.id)
+        store._use_group_of(job)
+        return store
+
+    def _use_group_of(self, job: Job) -> None:
+        if job.on:
+            self._group = keys.RunKeys(job.on.group)
 
     def _read(self, kind: type[T], key: str) -> T | None:
         data = self.bucket.get(key)
         return None if data is None else codec.decode(kind, data, f"{self.bucket.url}/{key}")
 
     def job(self) -> Job | None:
-        return self._read(Job, self.keys.job)
+        if job := self._read(Job, self.keys.job):
+            self._use_group_of(job)
+        return job
 
     def put_job(self, job: Job) -> None:
         self.bucket.put(self.keys.job, codec.encode(job))
@@ -96,38 +110,38 @@ class RunStore:
         return self.history
 
     def lease_expires(self) -> float | None:
-        lease = self._read(Lease, self.keys.lease)
+        lease = self._read(Lease, self._group.lease)
         return lease.moment if lease else None
 
     def put_lease(self, expires: float) -> None:
-        self.bucket.put(self.keys.lease, codec.encode(Lease.until(expires)))
+        self.bucket.put(self._group.lease, codec.encode(Lease.until(expires)))
 
     def route(self) -> Route | None:
-        return self._read(Route, self.keys.route)
+        return self._read(Route, self._group.route)
 
     def put_route(self, route: Route) -> None:
-        self.bucket.put(self.keys.route, codec.encode(route))
+        self.bucket.put(self._group.route, codec.encode(route))
 
     def last_move(self) -> Move | None:
         """Returns the newest move. While there is no new one, this takes one request."""
-        if self._move is None or self.bucket.exists(self.keys.move(self._move.number + 1)):
+        if self._move is None or self.bucket.exists(self._group.move(self._move.number + 1)):
             newest = self.newest_move()
             self._move = self._read(Move, newest.key) if newest else None
         return self._move
 
     def newest_move(self) -> Item | None:
-        return self.bucket.first(self.keys.moves)
+        return self.bucket.first(self._group.moves)
 
     def append_move(self, move: Move) -> bool:
         """Returns False if someone else has recorded a move of this number."""
-        return self.bucket.create(self.keys.move(move.number), codec.encode(move))
+        return self.bucket.create(self._group.move(move.number), codec.encode(move))
 
     def ended(self) -> Ended | None:
-        return self._read(Ended, self.keys.ended)
+        return self._read(Ended, self._group.ended)
 
     def put_ended(self, job: Job, reason: Reason, at: float) -> None:
         if job.failover:
-            self.bucket.create(self.keys.ended, codec.encode(Ended(job.since_launch(at), reason.state, reason)))
+            self.bucket.create(self._group.ended, codec.encode(Ended(job.since_launch(at), reason.state, reason)))
 
     def heartbeats(self) -> list[Item]:
         return self.bucket.items(self.keys.heartbeats)
@@ -160,11 +174,11 @@ class RunStore:
         self.bucket.create(f"{self.keys.marks(attempt)}/{rank}.{result.verdict}", codec.encode(result))
 
     def boot_failure(self) -> BootFailure | None:
-        items = self.bucket.items(self.keys.boot_failures)
+        items = self.bucket.items(self._group.boot_failures)
         return self._read(BootFailure, items[0].key) if items else None
 
     def put_boot_failure(self, failure: BootFailure) -> None:
-        self.bucket.put(f"{self.keys.boot_failures}/{failure.vm}", codec.encode(failure))
+        self.bucket.put(f"{self._group.boot_failures}/{failure.vm}", codec.encode(failure))
 
     def count_failed_preparation(self, recovery: str, vm: str, token: str) -> int:
         """Records a failure, and returns how many this VM and those that it replaces have had in this recovery."""
@@ -196,6 +210,13 @@ class RunStore:
         beats = tuple(item.modified for item in self.heartbeats())
         ended = self.ended() if job.failover else None
         return LivenessEvidence(self.lease_expires(), beats, self.boot_failure(), move, ended)
+
+    def followers(self) -> list[str]:
+        """Returns the ids of the runs that were launched to wait for this one."""
+        return [item.name for item in self.bucket.items(self.keys.followers)]
+
+    def add_follower(self, run_id: str) -> None:
+        self.bucket.put(f"{self.keys.followers}/{run_id}", codec.MARKER)
 
     def cleanup(self) -> Cleanup | None:
         return self._read(Cleanup, self.keys.cleanup)

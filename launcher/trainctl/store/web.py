@@ -62,6 +62,10 @@ class WebFile:
         with self._open({}) as reply:
             return reply.length
 
+    def version(self) -> tuple[object, ...]:
+        with self._open({}) as reply:
+            return reply.length, reply.headers.get("ETag"), reply.headers.get("Last-Modified")
+
     def read(self, header: str) -> tuple[bytes, str]:
         """Returns a short answer, and one of its headers."""
         with self._open({}) as reply:

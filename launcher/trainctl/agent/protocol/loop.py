@@ -34,6 +34,7 @@ from trainctl.agent.runtime.node_runtime import NodeRuntime
 from trainctl.agent.runtime.state import Restore
 from trainctl.agent.telemetry.notifier import Notifier
 from trainctl.errors import CloudError
+from trainctl.failover.followers import tell_followers
 from trainctl.failover.policy import RENEWALS_PER_LEASE
 from trainctl.records.checkpoints import shown
 from trainctl.records.job import Job
@@ -56,6 +57,16 @@ class Clock(Protocol):
     def monotonic(self) -> float: ...
 
     def sleep(self, seconds: float, /) -> None: ...
+
+
+def start_followers(job: Job, run: RunStore, clock: Clock = time) -> None:
+    """Starts or cancels the runs that wait for this one. It comes before `finalize`, which ends every node."""
+    outcome = run.history.outcome
+    assert outcome
+    try:
+        retry_for(job.timings.recheck)(lambda: tell_followers(run.bucket, job.id, outcome, clock.time()))
+    except CloudError as error:  # whoever next waits for one of them, or runs `gc`, does it
+        logger.warning("%s", error)
 
 
 def finalize(job: Job, run: RunStore, outcome: Outcome, host: Host, clock: Clock = time) -> None:
@@ -178,11 +189,15 @@ class Agent:
             self._host.replace(self._job.timings.lost_after)
         if isinstance(last, Finish):
             assert self._run.history.outcome
-            if self._notifier:
-                self._notifier.finish(self._run.history)
             if not self._concluded:  # one node is enough, and the one that wrote the outcome is most likely doing it
                 self._clock.sleep(self._job.timings.poll * (2 if self._watcher.peers else 10))
-            finalize(self._job, self._run, self._run.history.outcome, self._host, self._clock)
+            self.announce_outcome()
+            finalize(self._job.as_group, self._run, self._run.history.outcome, self._host, self._clock)
+
+    def announce_outcome(self) -> None:
+        start_followers(self._job, self._run, self._clock)
+        if self._notifier:
+            self._notifier.finish(self._run.history)
 
     def _between_replays(self) -> float:
         """Returns the least time between replays: none right after an action, and every second tick in training."""

@@ -20,7 +20,8 @@ from trainctl.agent.node import Node
 from trainctl.agent.runtime.monitor import Monitor
 from trainctl.agent.runtime.reports import Reports
 from trainctl.agent.runtime.state import Task
-from trainctl.agent.shell.notes import failed_stage_warning
+from trainctl.agent.shell.notes import failed_line, failed_stage_warning
+from trainctl.agent.ssh.service import write_login_script
 from trainctl.agent.telemetry.warnings import listed
 from trainctl.errors import CloudError
 from trainctl.records.log import Propose, Start
@@ -153,6 +154,7 @@ class Execution:
         launch = launch_for(ClusterPosition(node.job, start, self._rank, folder, node.key_file))
         for path, text in launch.files.items():
             path.write_bytes(text.encode(errors="surrogateescape"))
+        write_login_script(node, inside=True, of_attempt=launch.variables)
         variables = launch.variables | self._hooks.begin() | self._reports.begin(self._open_files)
         if start.checkpoint:
             variables[contract.RESUMED] = "1"
@@ -197,6 +199,9 @@ class Execution:
         if not code and not command.signalled:
             self._warn_of_hidden_failures(command)
         failure = self._examiner.failure(command, code, at)
+        line = failed_line(self._node.folder / "attempt", self._node.job.run, "'run'", code)
+        if failure and not failure.last_lines and line:
+            failure = replace(failure, last_lines=(line,))
         self._task = replace(self._task, exited=True, failure=failure)
         self._node.wake()
         return ending_of(command, code, self._is_overdue, self._hooks.has_trainer_saved())

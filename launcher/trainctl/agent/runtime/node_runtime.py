@@ -14,6 +14,7 @@ from trainctl.agent.runtime.execution import Execution
 from trainctl.agent.runtime.preparation import Preparation
 from trainctl.agent.runtime.retries import PreparationFailed, Retries
 from trainctl.agent.runtime.state import Restore, Task
+from trainctl.agent.ssh.service import SshService
 from trainctl.errors import CloudError
 from trainctl.records.log import Propose, Reject, Start, Stop
 from trainctl.records.nodes import Phase
@@ -64,7 +65,9 @@ class NodeRuntime:
         return UNKNOWN_UPLOAD_SECONDS if last is None else LEAST_UPLOAD_SECONDS + 1.5 * last
 
     def prepare(self) -> None:
+        node = self._node
         self._preparation.start()
+        SshService(node.host, node.folder, node.job.timings, lambda: node.run).start()
 
     def restore(self, wanted: Restore) -> None:
         self.restoring, self.restored, self.damage = wanted, None, None

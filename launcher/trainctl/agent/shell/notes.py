@@ -1,10 +1,11 @@
-"""Reads what `checks.sh` has noted about the stages that failed while their script went on."""
+"""Reads what `checks.sh` has noted about the commands that failed."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 MAX_BYTES = 2**16
+FAILED_LINE = "failed-line"
 
 _REASONS = {
     "crashed": "The script went on, because it tests the pipeline's result or runs without 'set -e' there.",
@@ -29,3 +30,15 @@ def failed_stage_warning(folder: Path, saw_broken_pipe: bool) -> str | None:
                     "To make every such failure count, add 'set -e -o pipefail'."
                 )
     return None
+
+
+def failed_line(folder: Path, script: str, name: str, code: int) -> str | None:
+    """Names the line at which `bash -e` ended the script with this code, if that is known."""
+    try:
+        noted_code, number = map(int, (folder / FAILED_LINE).read_text().split())
+        text = script.split("\n")[number - 1].strip()
+    except (OSError, ValueError, IndexError):
+        return None
+    if noted_code != code:
+        return None
+    return f"Line {number} of {name} failed, and that ends the script unless it has 'set +e': {text[:200]}"

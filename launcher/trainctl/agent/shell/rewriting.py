@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trainctl.agent.shell import stages
+from trainctl.agent.shell.notes import FAILED_LINE
 from trainctl.agent.shell.python_path import keeping_hooks
 from trainctl.agent.shell.syntax import Pipeline, ShellCommand, parse, walk
 from trainctl.agent.shell.words import NotUnderstood, Token
@@ -26,6 +27,8 @@ _COPIES_FUNCTIONS = re.compile(r"\b(declare|typeset|export) +-[a-z]*f")
 def checked_script(text: str, folder: Path, name: str) -> str:
     """Returns the script for `bash -e`. The checks keep their notes in `folder`, and call the script `name`."""
     start = shlex.join(["__trainctl_start", str(folder), sys.executable, str(CHECKS.parent)])
+    note = _quietly(f'echo "$? $LINENO" >{shlex.quote(str(folder / FAILED_LINE))} || :')
+    start += f"; trap {shlex.quote(note)} ERR"
     return f"{_quietly(f'{_LOAD_CHECKS}; {start}')}; {_with_checks(text, name, is_nested=False)}\n"
 
 

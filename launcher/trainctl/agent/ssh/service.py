@@ -9,28 +9,35 @@ import shlex
 import shutil
 import socket
 import subprocess
+import threading
 import time
+from collections.abc import Callable
+from pathlib import Path
 
+from trainctl.agent.hosts import Host
 from trainctl.agent.node import Node, with_source
 from trainctl.agent.ssh.sshd import make_key, server_config
 from trainctl.errors import CloudError
 from trainctl.records import codec
 from trainctl.records.log import SshRequest
 from trainctl.records.nodes import SSH_PORT, SshEndpoint
+from trainctl.records.timings import Timings
+from trainctl.store.run import RunStore
 
 REQUEST_SECONDS = 300
 LOGIN_SCRIPT = "door.sh"  # live runs of the last release use this name, so it must not change
 _SHELL = 'if [ -n "$SSH_ORIGINAL_COMMAND" ]; then set -- bash -c "$SSH_ORIGINAL_COMMAND"; else set -- bash; fi'
 
 
-def write_login_script(node: Node, inside: bool) -> None:
+def write_login_script(node: Node, inside: bool, of_attempt: dict[str, str] | None = None) -> None:
     """Writes the script, with the job's variables but not its secrets. With `inside`, it enters the container."""
+    own = node.variables() | (of_attempt or {})
     if inside and (container := node.container):
-        engine, verb, *rest = map(shlex.quote, container.executing(node.workdir, node.variables()))
+        engine, verb, *rest = map(shlex.quote, container.executing(node.workdir, own))
         lines = ["[ -t 0 ] && terminal=--tty", f'exec {engine} {verb} --interactive $terminal {" ".join(rest)} "$@"']
     else:
         env = node.host.environment()
-        variables = with_source({name: env[name] for name in ("PATH", "PYTHONPATH") if name in env} | node.variables())
+        variables = with_source({name: env[name] for name in ("PATH", "PYTHONPATH") if name in env} | own)
         lines = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
         lines += [f"cd {shlex.quote(str(node.workdir))} || cd {shlex.quote(str(node.folder))}", 'exec "$@"']
     (new := node.folder / "login.new").write_bytes("\n".join([_SHELL, *lines, ""]).encode(errors="surrogateescape"))
@@ -38,36 +45,38 @@ def write_login_script(node: Node, inside: bool) -> None:
 
 
 class SshService:
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, host: Host, folder: Path, timings: Timings, log: Callable[[], RunStore]) -> None:
+        """`log` returns the log in which requests now arrive."""
+        self._host, self._folder, self._timings, self._log = host, folder, timings, log
         self._server: subprocess.Popen[bytes] | None = None
         self._answered: set[str] = set()
 
-    def watch(self) -> None:
+    def start(self) -> None:
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def _watch(self) -> None:
         """Answers the SSH requests in the history, which the agent reads anyway."""
-        node = self._node
         while True:
-            for request in node.run.history.ssh_requests:
-                is_ours = request.vm == node.host.vm and time.time() - request.at < REQUEST_SECONDS
+            for request in (log := self._log()).history.ssh_requests:
+                is_ours = request.vm == self._host.vm and time.time() - request.at < REQUEST_SECONDS
                 if is_ours and request.token not in self._answered:
                     with contextlib.suppress(CloudError):
-                        endpoint = codec.encode(self._open(request))
-                        node.run.bucket.put(node.run.keys.ssh_endpoint(request.token), endpoint)
+                        log.bucket.put(log.keys.ssh_endpoint(request.token), codec.encode(self._open(request)))
                         self._answered.add(request.token)
-            time.sleep(node.job.timings.poll)
+            time.sleep(self._timings.poll)
 
     def _open(self, request: SshRequest) -> SshEndpoint:
-        node, authorized = self._node, self._node.folder / "sshd-authorized-keys"
+        authorized = self._folder / "sshd-authorized-keys"
         try:
             if not re.fullmatch(r"ssh-ed25519 [\w+/=]+", request.key):
                 raise OSError("the key is malformed")
             with authorized.open("a") as file:
                 print(request.key, file=file)
-            host_key = make_key(key := node.folder / "sshd-key")
+            host_key = make_key(key := self._folder / "sshd-key")
             if not self._server or self._server.poll() is not None:
-                command = shlex.join(["bash", str(node.folder / LOGIN_SCRIPT)])
-                (config := node.folder / "sshd.conf").write_text(
-                    server_config(node.host.address, SSH_PORT, key, authorized, command)
+                command = shlex.join(["bash", str(self._folder / LOGIN_SCRIPT)])
+                (config := self._folder / "sshd.conf").write_text(
+                    server_config(self._host.address, SSH_PORT, key, authorized, command)
                 )
                 if not os.getuid():
                     os.makedirs("/run/sshd", exist_ok=True)
@@ -75,14 +84,14 @@ class SshService:
                 atexit.register(self._server.kill)
                 self._await(self._server)
         except OSError as error:
-            return SshEndpoint(node.host.address, fault=str(error))
-        return SshEndpoint(node.host.address, getpass.getuser(), host_key)
+            return SshEndpoint(self._host.address, fault=str(error))
+        return SshEndpoint(self._host.address, getpass.getuser(), host_key)
 
     def _await(self, server: subprocess.Popen[bytes]) -> None:
         """Waits until sshd listens, because a proxy such as IAP tries only once."""
-        give_up = time.monotonic() + self._node.job.timings.lost_after
+        give_up = time.monotonic() + self._timings.lost_after
         while server.poll() is None and time.monotonic() < give_up:
-            with contextlib.suppress(OSError), socket.create_connection((self._node.host.address, SSH_PORT), 5):
+            with contextlib.suppress(OSError), socket.create_connection((self._host.address, SSH_PORT), 5):
                 return
             time.sleep(0.05)
         raise OSError(f"sshd does not listen on port {SSH_PORT}")

@@ -13,11 +13,12 @@ from pathlib import Path
 from trainctl.agent.hosts import Host
 from trainctl.agent.node import Node
 from trainctl.agent.protocol.decide import Finish
-from trainctl.agent.protocol.loop import Agent, finalize
+from trainctl.agent.protocol.loop import Agent, finalize, start_followers
 from trainctl.agent.protocol.placement import PlacementWatcher
 from trainctl.agent.runtime.preparation import Preparation
+from trainctl.agent.runtime.reuse import ReusedRuntime
+from trainctl.agent.ssh.service import SshService
 from trainctl.agent.sweep.assigner import TrialAssigner
-from trainctl.agent.sweep.runtime import TrialRuntime
 from trainctl.agent.sweep.sampler import SamplerFailed, SamplerProcess
 from trainctl.agent.sweep.stopper import TrialStopper
 from trainctl.agent.sweep.trial_log import Dismissed, TrialLog
@@ -73,6 +74,7 @@ class Lane:
         self._host.watch(self.notice)
         if not (self._sweep.history.ending or self._noticed):
             self._preparation.start()
+            SshService(self._host, self._node.folder, self._timings, lambda: self.store).start()
         while not (self.store.history.outcome or self._sweep.history.outcome):
             try:
                 if self._step():
@@ -90,6 +92,8 @@ class Lane:
         self._node.logs.flush(self._timings.poll)
         with contextlib.suppress(CloudError):  # a reader derives the same outcome
             retry_for(self._timings.heartbeat)(self._conclude)
+        if self._sweep.history.outcome:
+            start_followers(self._job, self._sweep)
         if self._notifier:
             self._notifier.finish(self._sweep.history)
         with contextlib.suppress(CloudError):  # a lane that does get VMs finds the outcome itself
@@ -166,7 +170,8 @@ class Lane:
         stopper = TrialStopper(self._job.sweep, trial, self._host.bucket, self.journal, self._sampler)
         stopper.relay(self._sweep.history, log.history)
         if not log.replay().outcome:
-            job = dataclasses.replace(job, env=job.env | {"CLOUD_ML_TRIAL_ID": str(trial.number)})
+            env, deadline = {"CLOUD_ML_TRIAL_ID": str(trial.number)}, job.deadline + self._sweep.history.postponed
+            job = dataclasses.replace(job, env=job.env | env, deadline=deadline)
             if not self._run_agent(job, trial, log, stopper):
                 return not self._noticed
         self._look()
@@ -177,12 +182,12 @@ class Lane:
 
     def _run_agent(self, job: Job, trial: Trial, log: TrialLog, stopper: TrialStopper) -> bool:
         """Runs the trial's agent, and says whether the trial has ended."""
-        runtimes: list[TrialRuntime] = []
+        runtimes: list[ReusedRuntime] = []
         pruning, looked = threading.Thread(), time.monotonic()
 
-        def make_runtime(node_id: str, wake: Callable[[], None]) -> TrialRuntime:
+        def make_runtime(node_id: str, wake: Callable[[], None]) -> ReusedRuntime:
             node = Node.open(job, log, self._host, self._node.folder, node_id, wake)
-            runtimes.append(TrialRuntime(dataclasses.replace(node, secrets=self._node.secrets), self._preparation))
+            runtimes.append(ReusedRuntime(dataclasses.replace(node, secrets=self._node.secrets), self._preparation))
             return runtimes[0]
 
         def is_first() -> bool:

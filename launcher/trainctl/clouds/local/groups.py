@@ -46,13 +46,15 @@ class LocalGroups:
         raise AssertionError("Every new local run has placements.")
 
     def start(self, job: Job, progress: Progress, cancelled: Callable[[], bool]) -> None:
-        progress.phase(f"Starting {plural(job.vms, 'local node')}")
+        if not job.after:
+            progress.phase(f"Starting {plural(job.vms, 'local node')}")
         in_parallel(lambda lane: self._start_supervisor(lane, _environment(job)), job.lanes)
 
     def _start_supervisor(self, job: Job, env: dict[str, str]) -> None:
         require_locks()
         group, bucket = _group(job), self.account.bucket
-        begin(RunStore(bucket, job.id), job)
+        if not job.after:
+            begin(RunStore(bucket, job.id), job)
         group.folder.mkdir(parents=True, mode=0o700, exist_ok=True)
         zipfile.ZipFile(io.BytesIO(bucket.get(keys.agent(job.agent)) or b"")).extractall(group.source)
         arguments = [group.source, group.folder, bucket.url, job.id, json.dumps(visible_gpus())]

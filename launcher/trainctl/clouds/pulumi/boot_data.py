@@ -50,7 +50,7 @@ def node_cloud_init(job: Job, bucket: str, group: str, secret: str, identity: st
         lease_key=run.lease,
         boot_failures_key=run.boot_failures,
         patience=job.timings.boot_patience,
-        secret=secret if job.secrets else None,
+        secret=secret if job.secrets or job.keep_nodes else None,
         identity=identity,
         maintenance=job.timings.maintenance,
         user="root" if job.container else "trainctl",

@@ -41,6 +41,8 @@ class PulumiGroups(Groups, Resizable, ABC):
             if failure.reason is not Reason.NO_CAPACITY or not self.exists(job.lanes[0]):
                 raise
             progress.warn(f"{failure} The run goes on without that placement.")
+        if job.after:
+            return
         progress.phase("Waiting for the VMs")
         bucket = self._stacks.account.bucket
         find_first_vms(job, bucket, self, progress, cancelled, self._seconds_between_counts(job))

@@ -1,11 +1,13 @@
 """Staging all of a job's inputs. Each appears under its name only when it is whole."""
 
 import errno
+import hashlib
 import os
 import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
 
 from trainctl.agent.data.inputs.archives import BadArchive, extract
 from trainctl.agent.data.inputs.sources import BadInput, look_up
@@ -14,8 +16,10 @@ from trainctl.errors import CloudError
 from trainctl.records.data import Input
 from trainctl.store.web import Refused
 from trainctl.system.folders import remove, sha256_of
+from trainctl.system.mounts import unmount_below
 
 REPORT_SECONDS = 10
+_VERSIONS = "input-versions"
 _MORE_DISK = "Raise resources.disk, or read it in place with 'mount: true'."
 
 
@@ -23,10 +27,22 @@ class StagingFailed(Exception):
     pass
 
 
+def input_version(node: Node, name: str) -> Path:
+    """On nodes that may be kept, this file has a digest of what the input was copied from."""
+    return node.folder / _VERSIONS / name
+
+
 def stage_inputs(node: Node, may_retry: bool) -> None:
     """Raises at the first failure. With `may_retry` it first waits for the other inputs, as a retry would collide."""
     node.input_dir.mkdir(exist_ok=True)
-    wanted = [data for data in node.job.inputs if not data.is_mounted and not (node.input_dir / data.name).exists()]
+    wanted = [data for data in node.job.inputs if not data.is_mounted]
+    if node.job.on:
+        for version in node.folder.glob(f"{_VERSIONS}/*"):
+            if version.name not in {data.name for data in wanted}:
+                remove(node.input_dir / version.name)
+                version.unlink()
+    else:
+        wanted = [data for data in wanted if not (node.input_dir / data.name).exists()]
     pool = ThreadPoolExecutor(4)
     try:
         for done in as_completed([pool.submit(_Staging(node, data).run) for data in wanted]):
@@ -64,6 +80,15 @@ class _Staging:
         remove(self._scratch)
         self._scratch.mkdir(parents=True)
         source = look_up(wanted.source, node.host, node.secrets, node.job.timings.input_patience)
+        target, record, version = node.input_dir / wanted.name, input_version(node, wanted.name), ""
+        if node.job.keep_nodes or node.job.on:
+            covered = (wanted.source.url, wanted.extract, wanted.sha256, source.version())
+            version = hashlib.sha256(repr(covered).encode(errors="backslashreplace")).hexdigest()
+            if target.exists() and record.exists() and record.read_text() == version:
+                node.logs.say(f"input '{wanted.name}': it has not changed, and is not copied again.")
+                return
+            unmount_below(target)
+            remove(target)
         if source.bytes > (free := shutil.disk_usage(self._scratch).free):
             raise BadInput(f"the disk is too small: it has {_size(free)} free, for {_size(source.bytes)}. {_MORE_DISK}")
         self._total = source.bytes
@@ -76,7 +101,10 @@ class _Staging:
             )
         if wanted.extract:
             extract(whole, whole := self._scratch / "extracted")
-        os.rename(whole, node.input_dir / wanted.name)
+        if version:
+            record.parent.mkdir(exist_ok=True)
+            record.write_text(version)
+        os.rename(whole, target)
         node.logs.say(f"input '{wanted.name}': {_size(self._moved)} staged in {time.monotonic() - self._began:.1f} s.")
 
     def _advance(self, count: int) -> None:

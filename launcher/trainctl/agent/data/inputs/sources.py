@@ -9,10 +9,13 @@ from pathlib import Path, PurePosixPath
 from trainctl.agent.hosts import Host
 from trainctl.records import keys
 from trainctl.records.data import OWN, Location
-from trainctl.store.bucket import Advance, Bucket, in_parallel
+from trainctl.store.bucket import Advance, Bucket, Item, in_parallel
 from trainctl.store.download import fetch
 from trainctl.store.hub import HubFile, HubRepository
 from trainctl.store.locations import open_location
+from trainctl.store.outputs import StoredFile, read_outputs
+from trainctl.store.run import RunStore
+from trainctl.store.study import StudyStore
 from trainctl.store.web import WebFile
 from trainctl.system.folders import files_below, sha256_of
 from trainctl.system.retries import retry_for
@@ -28,6 +31,8 @@ class InputSource:
     """The size is 0 if the source does not report one."""
     fetch: Callable[[Path, Advance], None]
     """This creates a file or a folder at the path, whichever the source is."""
+    version: Callable[[], object]
+    """What this returns changes whenever the contents do."""
 
 
 def look_up(location: Location, host: Host, secrets: Mapping[str, str], patience: float) -> InputSource:
@@ -36,7 +41,10 @@ def look_up(location: Location, host: Host, secrets: Mapping[str, str], patience
         return _on_disk(Path(url))
     if url.startswith(("http://", "https://")):
         file = WebFile(url, next((secrets[name] for name in location.secrets), None))
-        return InputSource(retry_for(patience)(file.size) or 0, functools.partial(file.download, patience=patience))
+        size, download = retry_for(patience)(file.size) or 0, functools.partial(file.download, patience=patience)
+        return InputSource(size, download, lambda: retry_for(patience)(file.version))
+    if url.startswith("run:"):
+        return retry_for(patience)(_of_run, host.bucket, url.removeprefix("run:"), patience)
     if url.startswith("hf://"):
         return _on_hub(retry_for(patience)(HubRepository(location, secrets).files), patience)
     if url.startswith(OWN):
@@ -55,7 +63,10 @@ def _on_disk(top: Path) -> InputSource:
 
         in_parallel(copy_file, files)
 
-    return InputSource(sum(file.stat().st_size for file in files), copy)
+    def version() -> object:
+        return [(str(file), (status := file.stat()).st_size, status.st_ctime_ns) for file in files]
+
+    return InputSource(sum(file.stat().st_size for file in files), copy, version)
 
 
 def _on_hub(files: list[HubFile], patience: float) -> InputSource:
@@ -70,7 +81,7 @@ def _on_hub(files: list[HubFile], patience: float) -> InputSource:
 
         in_parallel(copy_file, files)
 
-    return InputSource(sum(file.size for file in files), copy)
+    return InputSource(sum(file.size for file in files), copy, lambda: [(one.name, one.size) for one in files])
 
 
 def _require_inside(names: Iterable[PurePosixPath]) -> None:
@@ -88,13 +99,31 @@ def _in_bucket(bucket: Bucket, key: str, name_of: Callable[[str], str], patience
     }
     if not files:
         raise BadInput(f"{bucket.url}/{key} does not exist.")
+    return _of_objects(bucket, files, patience)
+
+
+def _of_run(bucket: Bucket, location: str, patience: float) -> InputSource:
+    """Looks up the outputs of a run that this one has waited for. A sweep's are those of its best trial."""
+    run_id, _, path = location.partition("/")
+    job = (run := RunStore(bucket, run_id)).job()
+    if job and job.sweep and (best := StudyStore(bucket, job).replay().best):
+        run = RunStore(bucket, best.id)
+    outputs = {PurePosixPath(name): file for name, file in read_outputs(run, run.replay().attempts).files.items()}
+    files = {name.relative_to(path): file for name, file in outputs.items() if name.is_relative_to(path)}
+    if not files:
+        raise BadInput(f"{run_id} has no output {path!r}." if path else f"{run_id} has no outputs.")
+    return _of_objects(bucket, files, patience)
+
+
+def _of_objects(bucket: Bucket, files: Mapping[PurePosixPath, Item], patience: float) -> InputSource:
     _require_inside(files)
     folders = {parent for name in files for parent in name.parents}
     if clashing := [name for name in folders & files.keys() if files[name].size]:
         raise BadInput(f"{str(clashing[0])!r} is both a file and a folder, which no disk can hold.")
 
     def copy(into: Path, advance: Advance) -> None:
-        targets = {into / name: [item] for name, item in files.items() if name not in folders}
+        parts = {name: item.parts if isinstance(item, StoredFile) else (item,) for name, item in files.items()}
+        targets = {into / name: items for name, items in parts.items() if name not in folders}
         fetch(bucket.stream_part, targets, advance, retry_for(patience))
 
-    return InputSource(sum(item.size for item in files.values()), copy)
+    return InputSource(sum(item.size for item in files.values()), copy, lambda: sorted(files.items()))
