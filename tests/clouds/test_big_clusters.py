@@ -35,7 +35,7 @@ def test_a_reservation_bound_run_finds_its_zone_and_has_roce_and_nvme(user, clou
     cloud.compute.zone_errors["us-central1-b"] = STOCK_OUT
     cloud.compute.quotas["GPUS_ALL_REGIONS"] = 0  # a reservation has held its quota since it was made
     cloud.compute.reservations.supply("block", "us-central1-b", "a3-ultragpu-8g", 3, in_use=1, deploymentType="DENSE")
-    falls_back = "echo 'node:1:1 [0] NCCL INFO Using network Socket' > ${NCCL_DEBUG_FILE/\\%p/1}"
+    falls_back = "echo '[0] NCCL INFO Using network Socket' > $(env | sed -n 's/^NCCL.DEBUG.FILE=//p')"
     resources = {"machine": "a3-ultragpu-8g", "reservation": "block"}
     user.spec(SHOW + f"    {falls_back}", nodes=2, resources=resources, boot_image=UNBAKED)
     for change, cause in [
@@ -124,7 +124,7 @@ def test_a_node_is_not_ready_until_all_its_infiniband_ports_are_active(user, clo
     user.workspace({"boot_patience": "10m"})
     user.spec(SHOW, nodes=2, resources={"gpus": "a100:8"}, zones=[1], boot_image=UNBAKED)
     user.up("--detach")
-    until(lambda: "".join(user.logs()).count("The check of the GPUs' network") >= 2)
+    until(lambda: len(user.logs("--grep", "Waiting for")) == 2)
     assert user.json("status")["attempts"] == 0
     for vm in cloud.compute.vms:
         (vm.machine.root / "sys/class/infiniband/mlx5_ib0/ports/1/state").write_text("4: ACTIVE\n")

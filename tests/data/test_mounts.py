@@ -24,10 +24,10 @@ def assert_read_before_and_after_a_preemption(user, source, **fields):
     user.spec(READ, inputs=inputs, resources={"spot": True}, **fields)
     user.up("--detach")
     until(lambda: user.logs("--grep", " sub fuse"))
-    user.run("preempt", "--no-notice")
+    user.run("preempt", "--node=0", "--no-notice")
     user.run("wait")
     printed = [line.rpartition(" ")[0] for line in user.logs() if not line.startswith("trainctl: ") and " sub " in line]
-    assert printed == [f"{attempt} {hashlib.sha256(DATA).hexdigest()}  - sub" for attempt in (1, 2)]
+    assert printed == [f"{attempt} {hashlib.sha256(DATA).hexdigest()}  - sub" for attempt in (1, 2)], user.logs()
     assert "written" not in user.logs()
 
 

@@ -54,6 +54,8 @@ class _Zones(Market):
 
 
 class MovingWorld(World):
+    node = Node
+
     def __init__(self, seed, only=None):
         """With `only`, the schedule has that one kind of fault."""
         super().__init__(seed)
@@ -99,10 +101,13 @@ class MovingWorld(World):
             training_time=self.total + 25,
         )
 
-    def run(self):
+    def begin(self):
         self._observer.put_lease(MOVING.lease)
         self._observer.put_route(plan_route(self.job, self.history, 0))
         self._observer.append_move(first_move(self.job, 0))
+
+    def run(self):
+        self.begin()
         while not self.deleted:
             require(self.now < DEADLINE + 400, "a group or the watchdog is left")
             self.second()
@@ -127,7 +132,7 @@ class MovingWorld(World):
         for at, vm in self._coming:
             if at <= self.now and vm.state == UP:
                 self._vms[vm.name] = vm
-                self.nodes.append(Node(self, vm.name, vm.placement))
+                self.nodes.append(self.node(self, vm.name, vm.placement))
         self._coming = [(at, vm) for at, vm in self._coming if at > self.now]
 
     def _remove(self, node):

@@ -32,7 +32,7 @@ SHIMS = {
     ),
     **HARDWARE_SHIMS,
     "docker": '[ "$1" != logs ] || echo "Buffer manager initialization complete"',
-    "dpkg-deb": 'mkdir -p "$3/usr/src/dmabuf-import-helper-1.0" && touch "$(echo "$3"/usr/src/*)/import-helper.c"',
+    "dpkg-deb": "install -D /dev/null ${3}/usr/src/dmabuf-import-helper-1/import-helper.c",
     "apt-get": """
         for word; do case $word in
             no-such-*) echo "E: Unable to locate package $word"; exit 100 ;;

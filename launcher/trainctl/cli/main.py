@@ -69,7 +69,7 @@ def make_app(first_word: str = "") -> typer.Typer:
     app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})(_root)
     named = [command for command in COMMANDS if command.__name__ == first_word]
     for command in named or COMMANDS:
-        app.command(cls=control.WithCommand if command is control.ssh else None)(command)
+        app.command(cls=control.WithCommand if command in (control.ssh, launch.up) else None)(command)
     for name, group in () if named else GROUPS.items():
         app.add_typer(group, name=name)
     return app

@@ -12,7 +12,7 @@ import threading
 import time
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 from xml.sax.saxutils import escape
 
 from tests.simcloud.web import Refusal, Response
@@ -91,7 +91,7 @@ class Storage:
         return [(key, blob) for key, blob in found.items() if key > after]
 
     @staticmethod
-    def _media(blob, with_data=True):
+    def _media(blob, with_data=True, request=None):
         headers = {"ETag": blob.etag, "x-goog-generation": blob.generation}
         if not with_data:
             return Response(headers=headers)
@@ -99,13 +99,13 @@ class Storage:
         headers |= {"Content-Type": blob.type, "Last-Modified": modified}
         if blob.is_gzipped:
             return Response(gzip.decompress(blob.data), headers=headers | {"Transfer-Encoding": "chunked"})
-        return Response(blob.data, headers=headers)
+        return _ranged(Response(blob.data, headers=headers), request.headers.get("range", "") if request else "")
 
     def xml(self, who, request):
         bucket, _, key = map(unquote, request.path[1:].partition("/"))
         if not key and request.method == "GET":
             return self._xml_list(who, bucket, request.query)
-        if request.query:
+        if request.query.keys() - {"generation"}:
             return self._multipart(who, bucket, key, request)
         if source := request.headers.get("x-goog-copy-source"):
             request.body = self._get(who, *unquote(source).split("/", 1)).data
@@ -115,7 +115,7 @@ class Storage:
         if request.method == "DELETE":
             return self._delete(who, bucket, key)
         assert request.method in ("GET", "HEAD")
-        return self._media(self._get(who, bucket, key))
+        return self._media(self._get(who, bucket, key), request=request)
 
     @staticmethod
     def xml_error(refusal):
@@ -154,33 +154,37 @@ class Storage:
         if request.query.get("uploadType") == "media":
             key, condition = request.query["name"], request.query.get("ifGenerationMatch")
             blob = self.put(who, bucket, key, request.body, request.headers["content-type"], condition)
-            return Response.json(_described(bucket, key, blob))
+            return Response.json(_described(request, bucket, key, blob))
         if request.path.startswith("/upload/"):
             head = f"Content-Type: {request.headers['content-type']}\r\n\r\n".encode()
             about, media = email.message_from_bytes(head + request.body).get_payload()
             key = request.query.get("name") or json.loads(about.get_payload())["name"]
             blob = self.put(who, bucket, key, media.get_payload(decode=True), media.get_content_type())
-            return Response.json(_described(bucket, key, blob))
+            return Response.json(_described(request, bucket, key, blob))
         if not rest:
             found = self._list(who, bucket, request.query)
-            items = [_described(bucket, key, blob) for key, blob in found if blob]
+            items = [_described(request, bucket, key, blob) for key, blob in found if blob]
             items = items[: int(request.query.get("maxResults", len(items)))]
             return Response.json({"items": items, "prefixes": [key for key, blob in found if not blob]})
         if rest[1:2] == ["rewriteTo"]:
             source = self._get(who, bucket, rest[0])
             copy = self.put(who, rest[3], rest[5], source.data, source.type)
-            return Response.json({"done": True, "resource": _described(rest[3], rest[5], copy)})
+            return Response.json({"done": True, "resource": _described(request, rest[3], rest[5], copy)})
         if rest[1:]:
             raise Refusal(404, "Not Found")  # a slash in an object's name has to be percent-encoded
         if request.method == "DELETE":
             return self._delete(who, bucket, rest[0])
         blob = self._get(who, bucket, rest[0])
         wants_media = request.query.get("alt") == "media"
-        return _ranged(self._media(blob), request) if wants_media else Response.json(_described(bucket, rest[0], blob))
+        return (
+            self._media(blob, request=request)
+            if wants_media
+            else Response.json(_described(request, bucket, rest[0], blob))
+        )
 
 
-def _ranged(response, request):
-    if not (wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", request.headers.get("range", ""))):
+def _ranged(response, header):
+    if not (wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", header)):
         return response
     size, first = len(response.body), int(wanted[1])
     last = min(int(wanted[2] or size), size - 1)
@@ -188,7 +192,8 @@ def _ranged(response, request):
     return Response(response.body[first : last + 1], 206, headers)
 
 
-def _described(bucket, key, blob):
+def _described(request, bucket, key, blob):
     md5 = base64.b64encode(hashlib.md5(blob.data).digest()).decode()
     numbers = {"size": str(len(blob.data)), "generation": str(blob.generation)}
-    return {"bucket": bucket, "name": key, "updated": blob.updated, "md5Hash": md5, **numbers}
+    link = f"http://{request.headers.get('host')}/storage/v1/b/{bucket}/o/{quote(key, safe='')}?alt=media"
+    return {"bucket": bucket, "name": key, "mediaLink": link, "updated": blob.updated, "md5Hash": md5, **numbers}

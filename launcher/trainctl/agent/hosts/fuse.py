@@ -50,6 +50,7 @@ def gcsfuse(request: MountRequest) -> MountCommand:
         f"--cache-dir={request.cache}",
         f"--file-cache-max-size-mb={request.cache_mb}",
         *("--metadata-cache-ttl-secs=-1", "--stat-cache-max-size-mb=1024"),
+        "--disable-autoconfig",  # it would change these defaults by the machine's type
     ]
     if folder:
         options.append(f"--only-dir={folder}")

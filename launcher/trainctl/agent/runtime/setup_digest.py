@@ -25,21 +25,22 @@ def setup_digest(node: Node, code: Path) -> str:
     """`code` is a folder with the job's code, and nothing else."""
     job = node.job
     steps = [" ".join(argv) for _, argv in environment_steps(node)]
-    texts = [*filter(None, [job.setup]), *steps]
+    texts = [(text, code) for text in filter(None, [job.setup, *steps])]
     files = set(_packaging_files(code)) if texts else set()
-    for text in texts:  # the list grows
-        for path in set(_named_in(text, code)) - files:
-            files.add(path)
-            if path.suffix in _FOLLOWED and path.stat().st_size < _MAX_FOLLOWED_BYTES:
-                texts.append(path.read_text(errors="replace"))
-    whole, values = "\n".join(texts), job.env | node.secrets
+    followed = set[Path]()
+    for text, folder in texts:  # the list grows
+        for path in {*_named_in(text, code), *_named_in(text, folder)} - followed:
+            followed.add(path)
+            if path.name in text and path.suffix in _FOLLOWED and path.stat().st_size < _MAX_FOLLOWED_BYTES:
+                texts.append((path.read_text(errors="replace"), path.parent))
+    whole, values = "\n".join(text for text, _ in texts), job.env | node.secrets
     words = set(re.findall(r"\w+", whole))
     read = [data.name for data in job.inputs if "TRAINCTL_INPUT_DIR" in words or (data.path and data.path in whole)]
     covered = {
         "commands": [job.setup, steps, job.launcher],
         "environment": job.environment and asdict(job.environment),
         "container": job.container and asdict(job.container),
-        "files": {str(path.relative_to(code)): sha256_of(path) for path in files},
+        "files": {str(path.relative_to(code)): sha256_of(path) for path in files | followed},
         "variables": {name: value for name, value in values.items() if name in words or _OF_INSTALLERS.match(name)},
         "inputs": {name: version.read_text() for name in read if (version := input_version(node, name)).exists()},
         "places": [
