@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tests.support.jobs import job
 from tests.support.user import write_files
 from trainctl.agent.telemetry.metrics import MetricShipper
+from trainctl.records.metrics import parse_point
 from trainctl.reports.metrics import Curve, Metrics
 from trainctl.runs.run import Run
 from trainctl.store.bucket import Bucket
@@ -97,3 +98,8 @@ def test_a_long_run_opens_from_its_packs_and_then_follows_its_chunks(tmp_path):
     assert (reader := Metrics(Run(None, store, job()))).read()[0].steps.tolist() == list(range(520))
     log(range(520, 800))
     assert reader.read()[0].values.tolist() == [-step for step in range(800)]
+
+
+def test_nested_values_get_joined_names():
+    line = '{"step": 1, "val": {"loss": 0.5, "top": {"5": 1}, "split": "dev"}, "lr": 0.1}'
+    assert parse_point(line) == (1, {"val/loss": 0.5, "val/top/5": 1, "lr": 0.1})

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,10 +62,19 @@ def parse_point(text: str) -> tuple[int | None, dict[str, float]]:
     try:
         fields: dict[str, Any] = json.loads(text.removeprefix("\ufeff"))
         step = fields.pop("step", None)
-        values = {name: float(value) for name, value in fields.items() if isinstance(value, int | float)}
+        values = dict(_numbers(fields))
         return (None, values) if step is None else (max(-MAX_STEP, min(int(step), MAX_STEP)), values)
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
         return None, {}
+
+
+def _numbers(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    """`{"val": {"loss": 0.5}}` gives the name `val/loss`."""
+    for name, value in fields.items():
+        if isinstance(value, int | float):
+            yield prefix + name, float(value)
+        elif isinstance(value, dict):
+            yield from _numbers(value, f"{prefix}{name}/")
 
 
 def from_hypertune(text: str) -> str | None:

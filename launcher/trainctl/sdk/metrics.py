@@ -6,8 +6,8 @@ import functools
 import json
 import operator
 import os
-from collections.abc import Mapping
-from typing import SupportsFloat, SupportsIndex
+from collections.abc import Iterator, Mapping
+from typing import Any, SupportsFloat, SupportsIndex
 
 from trainctl.sdk import contract
 
@@ -26,15 +26,24 @@ def _number(name: str, value: SupportsFloat) -> float:
     raise TypeError(f"trainctl.log: {name!r} is a {type(value).__name__} and not one number. Log its mean, or a part.")
 
 
-def log(values: Mapping[str, SupportsFloat], step: SupportsIndex | None = None, *, every_rank: bool = False) -> None:
+def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}/")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def log(values: Mapping[str, Any], step: SupportsIndex | None = None, *, every_rank: bool = False) -> None:
     """Records numbers, such as `{"loss": loss}`, on rank 0. Outside a run it only checks them.
 
     With no `step`, each name's points are counted from 0. With `every_rank`, each rank records, as in `loss/rank3`.
+    Nested names are joined, so `{"val": {"loss": loss}}` records `val/loss`.
     """
     if (rank := os.environ.get("RANK", "0")) != "0" and not every_rank:
         return
     suffix = f"/rank{rank}" if every_rank else ""
-    point = {f"{name}{suffix}": _number(name, value) for name, value in values.items()}
+    point = {f"{name}{suffix}": _number(name, value) for name, value in _flattened(values)}
     if step is not None:
         point["step"] = operator.index(step)
     if path := os.environ.get(contract.METRICS_FILE):

@@ -10,6 +10,10 @@ MAX_LINE = 65536
 SHOW_UNFINISHED_AFTER = 5
 LAST_LINES = 15
 MAX_LAST_LINE = 1000
+HOLD_BARS_FOR = 0.5
+MAX_BARS = 50
+
+_CURSOR_UP = "\x1b[A"
 
 _TRACEBACK = "Traceback (most recent call last):"
 _EXCEPTION_LINE = re.compile(r"([\w.]+\.)?[A-Z]\w*(:|$)")
@@ -18,7 +22,11 @@ _TORCHRUN_CHATTER = re.compile(r"[WEI]\d{4} [\d:.]+ +\d+ .*torch/distributed/")
 
 
 class LineSplitter:
-    """A progress bar redraws its line with carriage returns. Only the latest drawing is kept."""
+    """A progress bar redraws its line with carriage returns. Only the latest drawing is kept.
+
+    tqdm draws a nested bar by going down with newlines, and then up again with an escape sequence. So a bar's line is
+    held back for a moment after its newline, in case the cursor returns to it.
+    """
 
     def __init__(self, hidden: Iterable[str] = ()) -> None:
         """The `hidden` texts are masked. Of one with several lines, so is each line that could give anything away."""
@@ -33,23 +41,73 @@ class LineSplitter:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._pending = ""
         self._since = 0.0
+        self._above: list[str] = []
+        self._below: list[str] = []
+        """These are the rows around the cursor's, which is `_pending`. Each list has the nearest row last."""
+        self._held_since = 0.0
+        self._escape = ""
+        """This is the start of an escape sequence whose end has not arrived."""
 
     def feed(self, data: bytes, now: float) -> list[str]:
-        was_empty = not self._pending
-        *lines, rest = (self._pending + self._decoder.decode(data)).split("\n")
-        self._pending = rest[rest.rstrip("\r").rfind("\r") + 1 :]
+        was_empty = not (self._pending or any(self._below))
+        lines = self._write(self._decoder.decode(data), now)
+        if now - self._held_since > HOLD_BARS_FOR:
+            lines += self._take_above()
         if lines or was_empty:
             self._since = now
-        if len(self._pending) > MAX_LINE or (self._pending and now - self._since > SHOW_UNFINISHED_AFTER):
+        if len(self._pending) > MAX_LINE or now - self._since > SHOW_UNFINISHED_AFTER:
             masked = self.masked(self._pending)
             cut = len(masked) - self._maybe_hidden(masked)
-            lines += filter(None, [masked[:cut]])
+            lines += [*self._take_above(), *filter(_as_shown, [masked[:cut]]), *self._take_below()]
             self._pending = masked[cut:]
         return [_as_shown(self.masked(line)) for line in lines]
 
     def rest(self) -> list[str]:
-        rest, self._pending = self._pending + self._decoder.decode(b"", final=True), ""
-        return [_as_shown(self.masked(rest))] if rest else []
+        rest = self._pending + self._escape + self._decoder.decode(b"", final=True)
+        self._pending = self._escape = ""
+        lines = [*self._take_above(), *([] if not rest or _is_erased(rest) else [rest]), *self._take_below()]
+        return [_as_shown(self.masked(line)) for line in lines]
+
+    def _write(self, text: str, now: float) -> list[str]:
+        """Returns the lines that are final."""
+        text = self._escape + text
+        self._escape = next((start for start in (_CURSOR_UP[:1], _CURSOR_UP[:2]) if text.endswith(start)), "")
+        lines: list[str] = []
+        for index, stretch in enumerate(text.removesuffix(self._escape).split(_CURSOR_UP)):
+            if index:
+                self._move_up()
+            *ended, rest = stretch.split("\n")
+            for added in ended:
+                lines += self._move_down(added, now)
+            row = self._pending + rest
+            self._pending = row[max(0, row.rstrip("\r").rfind("\r")) :]
+        return lines
+
+    def _move_up(self) -> None:
+        # The carriage return makes the next text on that row replace the drawing.
+        self._below = [*self._below[-MAX_BARS:], self._pending.rstrip("\r") + "\r"]
+        self._pending = self._above.pop() if self._above else ""
+
+    def _move_down(self, added: str, now: float) -> list[str]:
+        row = self._pending + added
+        is_among_bars = bool(self._above or self._below)
+        is_passed_over = is_among_bars and (not row.strip() or (row.startswith("\r") and row.endswith("\r")))
+        is_bar = "\r" in row.rstrip("\r") and row.rstrip().endswith("]")
+        self._pending = self._below.pop() if self._below else ""
+        if not (is_bar or is_passed_over) or len(self._above) >= MAX_BARS:
+            return [*self._take_above(), row] if self._above else [row]
+        if not self._above:
+            self._held_since = now
+        self._above.append(row)
+        return []
+
+    def _take_above(self) -> list[str]:
+        rows, self._above = self._above, []
+        return [row for row in rows if not _is_erased(row)]
+
+    def _take_below(self) -> list[str]:
+        rows, self._below = self._below, [""] * len(self._below)
+        return [row for row in reversed(rows) if _as_shown(row).strip()]
 
     def masked(self, text: str) -> str:
         for piece in self._hidden:
@@ -64,6 +122,11 @@ class LineSplitter:
 
 def _as_shown(line: str) -> str:
     return line.rstrip("\r").rpartition("\r")[2]
+
+
+def _is_erased(row: str) -> bool:
+    """tqdm removes a bar by drawing spaces over it."""
+    return _as_shown(row).isspace() and "\r" in row
 
 
 class TracebackFinder:
