@@ -21,6 +21,7 @@ SPACE = {
     "depth": {"distribution": "int", "min": 2, "max": 9, "step": 3},
     "python": {"distribution": "categorical", "values": ["3.1", "3.10"]},
     "batch": {"distribution": "categorical", "values": [32, 64]},
+    "heads": [8, 2, 4],
     "fixed": {"distribution": "uniform", "min": 1, "max": 1},
 }
 
@@ -52,6 +53,7 @@ def test_values_stay_in_their_space_and_trials_in_flight_differ(sampler):
         assert values["depth"] in ("2", "5", "8")
         assert values["python"] in ("3.1", "3.10")
         assert values["batch"] in ("32", "64")
+        assert values["heads"] in ("2", "4", "8")
 
 
 @pytest.mark.parametrize("pruner", ["median", "hyperband"])
@@ -90,7 +92,7 @@ def test_auto_picks_from_the_space_and_the_budget(names, trials, sampler):
     [
         ("PATH: {distribution: int, min: 1, max: 2}", "would overwrite the variable PATH"),
         ("NODE_RANK: {distribution: int, min: 1, max: 2}", "trainctl sets this variable"),
-        ("learning-rate: {distribution: int, min: 1, max: 2}", "not a variable's name"),
+        ("learning rate: {distribution: int, min: 1, max: 2}", "not a setting's name"),
         ("x: {distribution: log_unifrom, min: 1, max: 2}", "Did you mean 'log_uniform'?"),
         ("x: {distribution: log_uniform, min: -5, max: -1}", "and not its exponent"),
         ("x: {distribution: uniform, min: 2, max: 1}", "Swap them"),

@@ -62,7 +62,7 @@ class Scoreboard:
         say(
             f"\nBest{'' if has_ended else ' so far'}: {best.id}, with {self.sweep.metric} = {best.value:.6g}", bold=True
         )
-        say(table([[f"{name}={shlex.quote(text)}"] for name, text in self.sweep.variables(best.point).items()], "  "))
+        say(table([[f"{name}={shlex.quote(text)}"] for name, text in self.sweep.texts(best.point).items()], "  "))
         say(f"Fetch its model with: trainctl download {best.id} -o best")
 
 

@@ -5,9 +5,11 @@ import functools
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
+
+from trainctl.records.placeholders import expand
 
 Point = Mapping[str, float]
 """A point maps each name to Optuna's internal form of its value: a number, or a categorical value's index."""
@@ -23,12 +25,20 @@ class Dimension:
     whole: bool = False
     texts: tuple[str, ...] = ()
     """A categorical dimension has these values, as they were typed."""
+    variable: str | None = field(default=None, compare=False)
+    """A setting whose name no variable can have, such as `model.lr`, arrives in this one."""
 
     @functools.cached_property
     def choices(self) -> list[str | float]:
         """Returns the values, as numbers where possible unless that would make two the same, as with 3.1 and 3.10."""
         read = list(map(_number_or_text, self.texts))
         return read if len(set(read)) == len(read) else list(self.texts)
+
+    @functools.cached_property
+    def ordered_choices(self) -> list[str | float]:
+        """Returns the choices in ascending order if they are three or more numbers, and otherwise none."""
+        are_numbers = not any(isinstance(choice, str) for choice in self.choices)
+        return sorted(self.choices) if are_numbers and len(self.choices) > 2 else []
 
     @property
     def size(self) -> float:
@@ -88,15 +98,23 @@ class Sweep:
     pruner: str | None = None
     seed: int | None = None
     trial_time: float | None = None
+    rank_by: str = "last"
+    placeholders: tuple[str, ...] = ()
+    """Of `args` and `args_no_hyphens`, these stand for the settings in `run`. The others are the user's variables."""
 
     def values(self, point: Point) -> dict[str, str | float]:
         return {dimension.name: dimension.value(point[dimension.name]) for dimension in self.space}
 
     def command(self, run: str, point: Point) -> str:
-        return run
+        """Returns the script of a trial, which needs that trial's `variables`."""
+        return expand(run, dict(zip(self.texts(point), self.variables(point), strict=True)), self.placeholders)
+
+    def texts(self, point: Point) -> dict[str, str]:
+        """Returns each setting's value as the script gets it."""
+        return {dimension.name: dimension.text(point[dimension.name]) for dimension in self.space}
 
     def variables(self, point: Point) -> dict[str, str]:
-        return {dimension.name: dimension.text(point[dimension.name]) for dimension in self.space}
+        return {each.variable or each.name: each.text(point[each.name]) for each in self.space}
 
 
 def size_of(space: tuple[Dimension, ...]) -> float:

@@ -1,14 +1,19 @@
 """The spec's `sweep` block."""
 
 import contextlib
+import functools
+import json
+import math
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_serializer, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, WithJsonSchema, field_validator, model_serializer, model_validator
 
+from trainctl.records.space import Dimension, size_of
 from trainctl.spec import units
+from trainctl.spec.document import Blank
 from trainctl.spec.faults import quoted
-from trainctl.spec.fields import Duration, Flag, Number, Section, Text, Value, VariableName, between, one_of, text
+from trainctl.spec.fields import Duration, Flag, Number, Section, Text, Value, VariableName, between, one_of, scalar, text
 
 MAX_TRIALS = 10_000
 MAX_DIMENSIONS = 100
@@ -17,10 +22,10 @@ MAX_CHOICES = 1000
 _DISTRIBUTIONS = ("uniform", "log_uniform", "int", "log_int", "categorical")
 _SYNONYMS = {
     **dict.fromkeys(["float", "double"], "uniform"),
-    **dict.fromkeys(["loguniform", "log_float"], "log_uniform"),
+    **dict.fromkeys(["loguniform", "log_float", "log_uniform_values"], "log_uniform"),
     **dict.fromkeys(["integer", "int_uniform"], "int"),
     **dict.fromkeys(["int_log", "int_log_uniform", "int_loguniform", "logint"], "log_int"),
-    **dict.fromkeys(["choice", "discrete"], "categorical"),
+    **dict.fromkeys(["choice", "discrete", "constant"], "categorical"),
     **dict.fromkeys(["min", "minimise"], "minimize"),
     **dict.fromkeys(["max", "maximise"], "maximize"),
 }
@@ -30,6 +35,7 @@ _IN_USE = re.compile(
     r"|HOST(NAME|TYPE)|(OS|MACH)TYPE|EPOCH(SECONDS|REALTIME)|CUDA_VISIBLE_DEVICES|CLOUD_ML_\w+|(?i:(https?|no)_proxy)"
     r"|(LOCAL_|GROUP_)?RANK|(LOCAL_)?WORLD_SIZE"
 )
+_JSON_SCALAR = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?|true|false|null")
 
 
 def _canonical(value: object) -> str:
@@ -37,10 +43,58 @@ def _canonical(value: object) -> str:
     return _SYNONYMS.get(word, word)
 
 
-def _free_name(name: str) -> str:
-    if _IN_USE.fullmatch(name):
-        raise ValueError(f"this would overwrite the variable {name}, which the job needs. Try 'hp_{name.lower()}'.")
+def variable_for(name: str) -> str:
+    return re.sub(r"\W", "_", name)
+
+
+@functools.cache
+def _variable_names() -> TypeAdapter[str]:
+    return TypeAdapter(VariableName)
+
+
+def may_be_set(variable: str) -> bool:
+    """Says whether a spec may give a value to this variable."""
+    try:
+        return bool(_variable_names().validate_python(variable))
+    except ValidationError:
+        return False
+
+
+def _setting_name(name: str) -> str:
+    if not re.fullmatch(r"\+{0,2}[A-Za-z_][A-Za-z0-9_./-]*", name):  # Hydra adds a key with `+`
+        raise ValueError("this is not a setting's name. Use letters, digits, '_', '.', '-' and '/', with a letter first.")
+    if _IN_USE.fullmatch(variable := variable_for(name)):
+        raise ValueError(f"this would overwrite the variable {variable}, which the job needs. Try 'hp_{name.lower()}'.")
+    if not may_be_set(variable):
+        raise ValueError("trainctl sets this variable itself. Remove it, or choose another name.")
     return name
+
+
+def _as_json(value: object) -> str:
+    """Numbers keep the form in which they were typed."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_json, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)}: {_as_json(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, Blank):
+        return "null"
+    return str(value) if _JSON_SCALAR.fullmatch(str(value)) else json.dumps(value, ensure_ascii=False)
+
+
+def _spelled_out(setting: object) -> object:
+    """A list stands for choices, and a single value for a constant."""
+    if isinstance(setting, Blank):
+        raise ValueError("this is empty. Give a range like '{min: 0.0, max: 0.5}', a list of choices, or one value.")
+    if isinstance(setting, dict | Range):
+        return setting
+    return {"values": setting if isinstance(setting, list) else [setting]}
+
+
+def _inferred_distribution(fields: dict[str, Any]) -> str:
+    if "values" in fields:
+        return "categorical"
+    typed = [str(fields[name]).strip() for name in ("min", "max", "step") if fields.get(name) is not None]
+    return "int" if typed and all(re.fullmatch(r"[-+]?[\d_]+", number) for number in typed) else "uniform"
 
 
 def _as_written(typed: str) -> str | float:
@@ -50,6 +104,14 @@ def _as_written(typed: str) -> str | float:
     return typed
 
 
+Choice = Annotated[
+    Value,
+    BeforeValidator(lambda value: _as_json(value) if isinstance(value, list | dict) else value),
+    WithJsonSchema({"type": ["string", "number", "boolean", "null", "array", "object"]}),
+]
+SettingName = Annotated[str, scalar(_setting_name)]
+
+
 class Range(Section):
     """The values that one setting may take."""
 
@@ -57,7 +119,8 @@ class Range(Section):
         Literal["uniform", "log_uniform", "int", "log_int", "categorical"],
         one_of(*_DISTRIBUTIONS),
         BeforeValidator(_canonical),
-    ] = Field(examples=["log_uniform"])
+    ] | None = None
+    """By default it is categorical with `values`, int if `min` and `max` are typed as integers, and else uniform."""
     min: Number | None = None
     max: Number | None = None
     """Both ends are included."""
@@ -65,16 +128,36 @@ class Range(Section):
     """Values are this far apart. It applies to uniform and int."""
     log: Flag = False
     """Makes uniform or int logarithmic."""
-    values: tuple[Value, ...] = ()
-    """A categorical setting takes these values. Each arrives exactly as typed."""
+    values: tuple[Choice, ...] = ()
+    """A categorical setting takes these values. Each arrives exactly as typed, and a list or a map as JSON."""
+    value: Choice | None = None
+    """A constant, which means the same as `values` with one item."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _infer(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        fields = {name: item for name, item in data.items() if name == "value" or not isinstance(item, Blank)}
+        if "value" in fields:
+            if fields.keys() & {"values", "min", "max"}:
+                raise ValueError("'value' makes the setting a constant. Remove it, or remove the other fields.")
+            fields["values"] = [fields.pop("value")]
+        return {"distribution": _inferred_distribution(fields)} | fields
 
     @property
     def is_log(self) -> bool:
-        return self.log or self.distribution.startswith("log_")
+        return self.log or self.distribution in ("log_uniform", "log_int")
 
     @property
     def is_whole(self) -> bool:
-        return self.distribution.endswith("int")
+        return self.distribution in ("int", "log_int")
+
+    def dimension(self, name: str) -> Dimension:
+        if self.min is None or self.max is None:
+            return Dimension(name, texts=self.values)
+        step = self.step or (1 if self.is_whole else None)
+        return Dimension(name, self.min, self.max, step, self.is_log, self.is_whole)
 
     @model_validator(mode="after")
     def _is_sound(self) -> "Range":
@@ -114,17 +197,22 @@ class Range(Section):
         return {name: value for name, value in fields.items() if value is not None}
 
 
+Setting = Annotated[Range, BeforeValidator(_spelled_out, json_schema_input_type=Range | list[Any] | str | float | bool)]
+
+
 class Sweep(Section):
     """Searches for the best settings. `limits` are totals for the whole sweep."""
 
-    trials: Annotated[int, between(1, MAX_TRIALS)] = Field(examples=["32"])
-    """This many trials run. One that fails or is pruned counts."""
+    trials: Annotated[int, between(1, MAX_TRIALS)] | None = None
+    """This many trials run. One that fails or is pruned counts. By default a grid tries every point."""
     parallel: Annotated[int, between(1, 256)] = 1
     """This many trials run at once. Each gets the whole of `resources`."""
     trial_time: Duration | None = None
     """A trial fails when it has taken this long."""
     metric: Text = Field(examples=["loss"])
-    """A trial's value is the last one that it logs under this name."""
+    """Trials are compared by what they log under this name."""
+    rank_by: Annotated[Literal["last", "best"], one_of("last", "best")] = "last"
+    """A trial's value is the last one that it logs, or the best one."""
     goal: Annotated[Literal["minimize", "maximize"], one_of("minimize", "maximize"), BeforeValidator(_canonical)] = (
         "minimize"
     )
@@ -136,10 +224,8 @@ class Sweep(Section):
     """Stops trials whose logged steps look poor."""
     seed: Annotated[int, between(0, 2**32 - 1)] | None = None
     """This seeds the sampler. The default differs from sweep to sweep."""
-    space: dict[Annotated[VariableName, AfterValidator(_free_name)], Range] = Field(
-        examples=["{lr: {distribution: log_uniform, min: 1e-5, max: 1e-1}}"]
-    )
-    """Each setting arrives as an environment variable of its name."""
+    space: dict[SettingName, Setting] = Field(examples=["{lr: {min: 1e-5, max: 1e-1, log: true}}"])
+    """The settings to search. In `run`, ${NAME} is one of them, and ${args} is all of them as options."""
 
     @field_validator("metric")
     @classmethod
@@ -154,3 +240,14 @@ class Sweep(Section):
         if not 0 < len(space) <= MAX_DIMENSIONS:
             raise ValueError(f"give from 1 to {MAX_DIMENSIONS} settings to search.")
         return space
+
+    @model_validator(mode="after")
+    def _has_an_end(self) -> "Sweep":
+        if self.trials:
+            return self
+        points = size_of(tuple(each.dimension(name) for name, each in self.space.items()))
+        if self.sampler not in ("auto", "grid") or points == math.inf:
+            raise ValueError("'sweep.trials' is missing, and only a grid ends by itself. Add a line like 'trials: 32'.")
+        if points > MAX_TRIALS:
+            raise ValueError(f"this grid has over {MAX_TRIALS:,} points. Add a line like 'trials: 100' to try some.")
+        return self

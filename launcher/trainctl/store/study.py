@@ -75,7 +75,9 @@ class StudyStore:
         if not trial.is_open:
             return []
         steps = curve.after(trial.last_step) if self._sweep.pruner else {}
-        value = curve.last if reason is Reason.COMPLETED else next(reversed(curve.after(-1).values()), None)
+        value = curve.value
+        if reason is not Reason.COMPLETED and not (curve.by_best and curve.steps):
+            value = next(reversed(curve.after(-1).values()), None)
         interrupted = stopping and reason in FROM_OUTSIDE
         return journal.report(number, steps) + verdict(number, history, history.outcome, value, interrupted)
 
@@ -87,7 +89,7 @@ class StudyStore:
             outcome = cut_short(ending)
             history = run.decide(lambda history: outcome) if record else run.replay()
             history = history if history.outcome else history.after(outcome)
-            return self.verdict(number, history, TrialMetric(run, self._sweep.metric).read(), stopping=True)
+            return self.verdict(number, history, TrialMetric(run, self._sweep).read(), stopping=True)
 
         def close_all(study: Study) -> list[Op]:
             return [op for ops in in_parallel(close, [t.number for t in study.trials if t.is_open]) for op in ops]

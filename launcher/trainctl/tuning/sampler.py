@@ -1,5 +1,6 @@
 """Chooses the next trial's values. A choice depends on the study and the seed alone, so any node may make it."""
 
+import copy
 import math
 import random
 import statistics
@@ -7,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import optuna
-from optuna.distributions import json_to_distribution
+from optuna.distributions import IntDistribution, json_to_distribution
 from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
@@ -30,7 +31,10 @@ class Sampler:
     def __init__(self, sweep: Sweep, seed: str) -> None:
         self._sweep = sweep
         self._seed = seed
+        self._ordered = {setting.name: setting.ordered_choices for setting in sweep.space if setting.ordered_choices}
+        """The journal stores these as categorical. A sampler sees each value's rank, so it knows which are close."""
         self._distributions = {setting.name: json_to_distribution(setting.distribution) for setting in sweep.space}
+        self._distributions |= {name: IntDistribution(0, len(values) - 1) for name, values in self._ordered.items()}
 
     def choose(self, study: optuna.Study, method: str) -> tuple[Point, str]:
         """Returns a point and the method really used. A point is repeated only when hardly any other is left."""
@@ -49,13 +53,14 @@ class Sampler:
         seed = chance.getrandbits(32)
         if method == "gp":
             point = self._point(self._for_gp(trials, seed).ask(self._distributions).params)
+        elif method == "tpe":
+            point = self._sample(TPESampler(seed=seed, n_startup_trials=0), *self._for_tpe(study))
         else:
-            sampler = TPESampler(seed=seed, n_startup_trials=0) if method == "tpe" else RandomSampler(seed)
-            point = self._sample(sampler, study)
+            point = self._sample(RandomSampler(seed), study)
         return next(filter(is_new, self._near(point, study, chance)), point), method
 
-    def _sample(self, sampler: BaseSampler, study: optuna.Study) -> Point:
-        trial = create_trial(state=TrialState.RUNNING)
+    def _sample(self, sampler: BaseSampler, study: optuna.Study, trial: FrozenTrial | None = None) -> Point:
+        trial = trial or create_trial(state=TrialState.RUNNING)
         varying = {name: domain for name, domain in self._distributions.items() if not domain.single()}
         values = sampler.sample_relative(study, trial, varying)
         for name in (name for name in varying if name not in values):
@@ -63,6 +68,7 @@ class Sampler:
         return self._point(values)
 
     def _point(self, values: dict[str, Any]) -> Point:
+        values = values | {name: choices[values[name]] for name, choices in self._ordered.items()}
         return {
             setting.name: setting.nearest(values[setting.name]) if setting.size > 1 else setting.at(0)
             for setting in self._sweep.space
@@ -89,9 +95,24 @@ class Sampler:
                 point[setting.name] = setting.at(digit)
             yield point
 
+    def _with_ranks(self, trial: FrozenTrial) -> FrozenTrial:
+        ranked = copy.copy(trial)
+        ranked.params = trial.params | {name: each.index(trial.params[name]) for name, each in self._ordered.items()}
+        ranked.distributions = self._distributions
+        return ranked
+
+    def _for_tpe(self, study: optuna.Study) -> tuple[optuna.Study, FrozenTrial | None]:
+        """TPE writes notes on the trial that it samples for, so a study that can be written must have that trial."""
+        if not self._ordered:
+            return study, None
+        ranked = optuna.create_study(direction=study.direction, sampler=RandomSampler())
+        ranked.add_trials(map(self._with_ranks, study.get_trials(deepcopy=False)))
+        ranked.ask()
+        return ranked, ranked.get_trials(deepcopy=False)[-1]
+
     def _for_gp(self, trials: list[FrozenTrial], seed: int) -> optuna.Study:
         """Poor values are capped, as one diverged loss would flatten all the others. What failed is the worst."""
-        sign = -1 if self._sweep.maximize else 1
+        trials, sign = list(map(self._with_ranks, trials)), -1 if self._sweep.maximize else 1
         losses = {t.number: sign * (t.value or 0) for t in trials if t.state is TrialState.COMPLETE}
         best, worst = min(losses.values()), max(losses.values())
         scale = statistics.median(losses.values()) - best or worst - best or 1

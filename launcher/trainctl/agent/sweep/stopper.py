@@ -25,7 +25,7 @@ class TrialStopper:
         self._study, self._sampler = study, sampler
         self._run = RunStore(bucket, trial.id)
         self._pruning = RunStore(bucket, trial.id)  # for `prune`, which is slow and has a thread of its own
-        self._curve = TrialMetric(self._pruning, sweep.metric)
+        self._curve = TrialMetric(self._pruning, sweep)
         self._checked_step = trial.last_step
         self._pruned_at: int | None = None
 

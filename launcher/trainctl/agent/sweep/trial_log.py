@@ -38,7 +38,7 @@ class TrialLog(RunStore):
         assert sweep.sweep
         self._job, self._metric = sweep, sweep.sweep.metric
         self._number, self._lane = trial.number, lane
-        self.curve = TrialMetric(RunStore(self.bucket, trial.id), self._metric)
+        self.curve = TrialMetric(RunStore(self.bucket, trial.id), sweep.sweep)
 
     def put_lease(self, expires: float) -> None:
         self._lane.renew_lease()
@@ -77,7 +77,7 @@ class TrialLog(RunStore):
         return self._lane.journal.study.trials[self._number].retries >= wanted
 
     def _metric_fault(self) -> str | None:
-        value, others = self.curve.read().last, sorted(self.curve.other_names)[:10]
+        value, others = self.curve.read().value, sorted(self.curve.other_names)[:10]
         if value is None:
             advice = (
                 f"It logged {', '.join(others)}: is one of those meant?"
