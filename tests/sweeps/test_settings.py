@@ -50,7 +50,7 @@ def resolved(cli, text, code=0):
         ("bash -c 'show ${args}'", OPTIONS),
         ("show ${args_no_hyphens}", [option[2:] for option in OPTIONS]),
         ('show ${run-name} "<${run-name}>" ${model.lr} $model_lr', [AWKWARD, f"<{AWKWARD}>", "1e-3", "1e-3"]),
-        ("text=$(cat <<END\nit's ${model.lr}\nEND\n); show \"$text\" ${model.lr}", ["it's 1e-3", "1e-3"]),
+        ('text=$(cat <<END\nit\'s ${model.lr}\nEND\n); show "$text" ${model.lr}', ["it's 1e-3", "1e-3"]),
         ("show 'dir=${model.lr}' \\${args} ${unset-default}", ["dir=${model.lr}", "${args}", "default"]),
     ],
 )
@@ -70,7 +70,11 @@ def test_a_stored_sweep_of_an_earlier_release_means_the_same():
     stored = {"trials": 4, "lanes": 1, "metric": "loss", "maximize": False, "sampler": "random"}
     old = codec.build(Sweep, stored | {"space": [{"name": "x", "texts": ["64", "16", "32"]}]}, "job.json")
     assert old.space == sweep_of({"x": {"distribution": "categorical", "values": [64, 16, 32]}}).space
-    assert (old.variables({"x": 0}), old.command("a ${args}", {"x": 0}), old.rank_by) == ({"x": "64"}, "a ${args}", "last")
+    assert (old.variables({"x": 0}), old.command("a ${args}", {"x": 0}), old.rank_by) == (
+        {"x": "64"},
+        "a ${args}",
+        "last",
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,26 @@ from typing import Annotated
 import typer
 
 import trainctl
-from trainctl.cli import account, cleanup, control, images, launch, models, runs, specs, sweeps, tracking, workspace
+from trainctl.cli import (
+    account,
+    cleanup,
+    control,
+    convert,
+    images,
+    launch,
+    models,
+    runs,
+    specs,
+    sweeps,
+    tracking,
+    workspace,
+)
 from trainctl.cli.terminal import say
 from trainctl.errors import TrainctlError
 
 COMMANDS = (
     specs.init,
+    convert.convert,
     specs.validate,
     specs.preview,
     specs.export,

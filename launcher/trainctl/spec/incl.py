@@ -12,7 +12,7 @@ _FIELDS: dict[str, Any] = {
         "num_parallel": "sweep.parallel",
         "metric": {"name": "sweep.metric", "goal": "sweep.goal"},
         "search_space": "sweep.space",
-        **{name: f"sweep.{name}" for name in ("sampler", "pruner", "seed", "trial_time")},
+        **{name: f"sweep.{name}" for name in ("sampler", "pruner", "seed", "trial_time", "rank_by")},
     },
     "job_meta": {
         "script": "run",

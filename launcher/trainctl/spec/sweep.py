@@ -7,13 +7,34 @@ import math
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, WithJsonSchema, field_validator, model_serializer, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    WithJsonSchema,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from trainctl.records.space import Dimension, size_of
 from trainctl.spec import units
 from trainctl.spec.document import Blank
 from trainctl.spec.faults import quoted
-from trainctl.spec.fields import Duration, Flag, Number, Section, Text, Value, VariableName, between, one_of, scalar, text
+from trainctl.spec.fields import (
+    Duration,
+    Flag,
+    Number,
+    Section,
+    Text,
+    Value,
+    VariableName,
+    between,
+    one_of,
+    scalar,
+    text,
+)
 
 MAX_TRIALS = 10_000
 MAX_DIMENSIONS = 100
@@ -62,7 +83,9 @@ def may_be_set(variable: str) -> bool:
 
 def _setting_name(name: str) -> str:
     if not re.fullmatch(r"\+{0,2}[A-Za-z_][A-Za-z0-9_./-]*", name):  # Hydra adds a key with `+`
-        raise ValueError("this is not a setting's name. Use letters, digits, '_', '.', '-' and '/', with a letter first.")
+        raise ValueError(
+            "this is not a setting's name. Use letters, digits, '_', '.', '-' and '/', with a letter first."
+        )
     if _IN_USE.fullmatch(variable := variable_for(name)):
         raise ValueError(f"this would overwrite the variable {variable}, which the job needs. Try 'hp_{name.lower()}'.")
     if not may_be_set(variable):
@@ -115,11 +138,14 @@ SettingName = Annotated[str, scalar(_setting_name)]
 class Range(Section):
     """The values that one setting may take."""
 
-    distribution: Annotated[
-        Literal["uniform", "log_uniform", "int", "log_int", "categorical"],
-        one_of(*_DISTRIBUTIONS),
-        BeforeValidator(_canonical),
-    ] | None = None
+    distribution: (
+        Annotated[
+            Literal["uniform", "log_uniform", "int", "log_int", "categorical"],
+            one_of(*_DISTRIBUTIONS),
+            BeforeValidator(_canonical),
+        ]
+        | None
+    ) = None
     """By default it is categorical with `values`, int if `min` and `max` are typed as integers, and else uniform."""
     min: Number | None = None
     max: Number | None = None

@@ -1,0 +1,1 @@
+"""Converts a SkyPilot task."""
