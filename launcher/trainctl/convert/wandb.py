@@ -73,8 +73,7 @@ def _metric(metric: Fields, draft: Draft) -> str:
         return """echo '{"finished": 1}' >> "$TRAINCTL_METRICS_FILE\""""
     draft.put("sweep.metric", name)
     draft.put("sweep.goal", metric.text("goal", "minimize"))
-    advice = "Unless the Trainer, Lightning or TensorBoard logs it, give it to trainctl.log too."
-    draft.note("metric", f"trainctl does not read wandb.log, and a trial fails without '{name}'. {advice}")
+    draft.note("metric", f"each trial must give '{name}' to wandb.log or trainctl.log. W&B's summary is not read.")
     return ""
 
 

@@ -57,6 +57,8 @@ def _going_on(plan: Plan, before: Study) -> Plan:
         raise UsageError(
             "A sweep's trials hold only for its space, metric and goal. To change those, use 'trainctl up'."
         )
+    if new.rank_by != old.rank_by:
+        raise UsageError(f"Its trials are ranked by their {old.rank_by} value. To change that, use 'trainctl up'.")
     if new.trials <= plan.finished or new.trials < len(before.trials):
         made = len(before.trials)
         if new.sampler == "grid" and made >= size_of(new.space):

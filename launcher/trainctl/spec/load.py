@@ -19,6 +19,7 @@ from trainctl.spec.foreign import foreign_format
 from trainctl.spec.model import Spec
 from trainctl.spec.python_values import document_of
 from trainctl.spec.requirements import read_requirements
+from trainctl.spec.sweep import Range
 from trainctl.spec.workspace import Workspace, find_workspace_file
 
 _QUOTED_OR_COMMENT = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(?<!\S)#[^\n]*""", re.DOTALL)
@@ -188,8 +189,11 @@ def _apply(override: Override, document: Document) -> None:
 
 
 def _split(dotted: str) -> tuple[str, ...]:
-    """A label's own name may have dots."""
+    """The name of a label, or of a sweep's setting, may have dots."""
     parts = dotted.split(".")
+    if parts[:2] == ["sweep", "space"] and len(parts) > 3:
+        field = parts[-1:] if parts[-1] in Range.model_fields else []
+        return ("sweep", "space", ".".join(parts[2 : len(parts) - len(field)]), *field)
     for length in range(1, len(parts)):
         path = tuple(parts[:length])
         if typing.get_origin(type_at(Spec, path)) is dict and not section_at(Spec, (*path, "")):

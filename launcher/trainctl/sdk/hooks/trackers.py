@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import Any
 
+from trainctl.sdk import metrics
 from trainctl.sdk.hooks import link
 from trainctl.sdk.hooks.patching import arguments_of, wrap
 
@@ -60,8 +62,16 @@ def install_wandb(module: Any) -> None:
             kwargs["id"] = _tracked_id("wandb")
         return original(*args, **kwargs)
 
+    def log(original: Any, run: Any, data: Any, step: Any = None, *args: Any, **kwargs: Any) -> Any:
+        for name, value in data.items() if isinstance(data, dict) else ():
+            with contextlib.suppress(TypeError):  # an image or a table is no metric
+                metrics.log({name: value}, run.step if step is None else step)
+        return original(run, data, step, *args, **kwargs)
+
     if hasattr(module, "init"):  # a folder of W&B's logs in the workdir can be imported under this name too
         wrap(module, "init", init)
+        if "WANDB_SWEEP_PARAM_PATH" in os.environ:  # a sweep that was written for W&B reports only to W&B
+            wrap(module.sdk.wandb_run.Run, "log", log)
 
 
 def install_mlflow(module: Any) -> None:
