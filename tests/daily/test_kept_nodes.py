@@ -42,8 +42,8 @@ def test_a_failed_run_is_corrected_and_run_again_on_its_nodes(user, cloud):
 
 
 def test_kept_nodes_give_a_shell_with_the_jobs_variables_and_go_on_time(user, cloud):
-    user.spec("echo $NODE_RANK > seen; false", nodes=2, keep_nodes="1h")
-    first = user.up(code=1)
+    user.spec("echo $NODE_RANK > seen", nodes=2, keep_nodes="1h")
+    first = user.up()
     assert user.run("ssh", "--node", 1, "--", "echo $(cat seen) $NODE_RANK $PET_NNODES").out == "1 1 2\n"
     assert user.json("extend", "--time", "1h")["kept_until"] > first["kept_until"]
     user.up("--on", first["id"], "--set=keep_nodes=1s", "--set=run=true")

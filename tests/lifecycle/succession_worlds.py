@@ -26,6 +26,10 @@ KEEP = 2 * MOVING.lease
 """It is longer than a lease, which must not end it."""
 
 
+class _KilledError(BaseException):
+    pass
+
+
 class _Unlimited(MovingWorld):
     def _failover(self):
         failover = super()._failover()
@@ -172,13 +176,18 @@ class WaitingWorld(_Unlimited):
     def second(self):
         if self._tellers and self.now >= self._ends_at and self.chance.random() < 0.3:
             self._tellers -= 1
-            requests = iter(range(self.chance.randint(0, 12) if self._tellers else 1000))
-            with contextlib.suppress(StopIteration):
+            self._requests_left = self.chance.randint(0, 12) if self._tellers else math.inf
+            with contextlib.suppress(_KilledError):
                 outcome = Outcome(self._ends_at, self._reason, "")
-                followers.tell_followers(Bucket(self, requests.__next__), self.job.after.run, outcome, self.now)
+                followers.tell_followers(Bucket(self, self._before_tellers_request), self.job.after.run, outcome, self.now)
         super().second()
         may_start = self._reason is Reason.COMPLETED and self._is_told and self.now >= self._ends_at
         require(may_start or not any(group.allocations for group in self.market.groups), "a waiting run got a VM")
+
+    def _before_tellers_request(self):
+        self._requests_left -= 1
+        if self._requests_left < 0:
+            raise _KilledError
 
     def _check_ending(self):
         expected = Reason.COMPLETED if self._reason is Reason.COMPLETED and self._is_told else Reason.EARLIER_RUN_FAILED

@@ -61,6 +61,12 @@ class Client:
         plan, _ = check(self._context.load(spec, set, cloud), self._context.progress)
         return Result.of(plan.resolved_spec())
 
+    def convert(self, file: AnyPath) -> Result:
+        """Turns another launcher's file into a `spec`. `notes` names what differs, or could not be carried over."""
+        from trainctl.convert import convert_file
+
+        return Result.of(convert_file(to_path(file)).as_json())
+
     def preview(
         self, spec: SpecSource, *, set: Settings = None, cloud: str | None = None, live: bool = False
     ) -> RunPreview:
