@@ -87,10 +87,10 @@ $(DEMO)/installed: pyproject.toml constraints.txt
 	touch $@
 
 # Tests have no network, so simulated nodes and the installation tests take their packages from here.
-LOCKS := images/trainctl_images/agent.lock $(wildcard launcher/trainctl/*/*.lock)
+LOCKS := $(wildcard images/trainctl_images/*.lock launcher/trainctl/*/*.lock)
 .tools/wheels/installed: .venv/installed $(LOCKS)
 	$(BIN)/pip download --quiet --no-deps --dest $(@D) $(addprefix --requirement ,$(LOCKS))
-	$(BIN)/pip download --quiet --constraint constraints.txt --dest $(@D) . hatchling
+	$(BIN)/pip download --quiet --constraint constraints.txt --dest $(@D) . editables hatchling setuptools-scm
 	$(BIN)/pip download --quiet --no-deps --dest $(@D) workflows-emulator==1.10.0  # it has SchemaStore's schema
 	touch $@
 

@@ -16,6 +16,7 @@ LOCKS = {
         "the agent",
         ("obstore==0.11.1", "psutil==7.2.2", "tenacity==9.1.4", "typing-extensions==4.15.0"),
     ),
+    "images/trainctl_images/installer.lock": ("installing other packages", ("uv==0.13.15",)),
     "launcher/trainctl/tuning/optuna.lock": (
         "a sweep's sampler",
         (

@@ -13,7 +13,7 @@ from tests.support.user import REPOSITORY
 from trainctl.clouds.pulumi import boot_data
 from trainctl_images import BuilderConfig, NodeHardware, Recipe, render_builder_cloud_init
 from trainctl_images.boot.builder import FORGET_THIS_VM
-from trainctl_images.recipe import SCRIPT
+from trainctl_images.recipe import LOCAL_SCRIPT, SCRIPT
 
 LIMITS = {"gcp": 256 * 1024, "azure": 65535}
 
@@ -55,6 +55,10 @@ def test_every_branch_of_the_recipe_and_our_other_scripts_pass_shellcheck():
             {"apt": ("jq", "x=1.2*"), "requirements": "timm", "run": "make", "torch_index": "https://x"} if own else {}
         )
         judges.shellcheck(Recipe("base", 580 if gpu else None, own, gpu and own, container, **mine).files[SCRIPT])
+    for python in ({"python": ">=3.11", "requirements": "--pre\n-i https://x"}, {"conda": "x", "constraints": "x"}, {}):
+        recipe = Recipe("base", 580, **python)
+        judges.shellcheck(recipe.files[SCRIPT])
+        judges.shellcheck(recipe.local_files[LOCAL_SCRIPT])
     for fabric in ("roce", "tcpxo", "infiniband"):
         judges.shellcheck(Recipe("base", 580, fabric=fabric, mounts=("az", "gs")).files[SCRIPT])
         for text in NodeHardware(True, fabric, "a100").scripts().values():
@@ -92,7 +96,7 @@ def test_a_users_text_arrives_as_it_is(run, requirements):
     ("cloud", "gpus", "present", "absent"),
     [
         ("gcp", "none", ["whl/cpu torch=="], ["nvidia"]),
-        ("gcp", "l4", ["nvidia-driver-580-server-open", "pip install torch=="], ["fabricmanager", "docker"]),
+        ("gcp", "l4", ["nvidia-driver-580-server-open", "pip_install torch=="], ["fabricmanager", "docker"]),
         ("gcp", "v100", ["nvidia-driver-580-server\n", "whl/cu126 torch=="], ["-open"]),
         ("azure", "h100:8", ["nvidia-fabricmanager-580", "unattended-upgrades"], []),
         ("azure", "h100:2", ["nvidia-driver-580-server-open"], ["fabricmanager"]),
@@ -125,8 +129,7 @@ def test_the_hash_follows_the_recipe_and_nothing_else(preview):
     ("boot_image", "resources", "cause"),
     [
         ("{pip: timm}", "{}", "a list like"),
-        ("{pip: ['-e .']}", "{}", "needs your files"),
-        ("{pip: ['-r base.txt']}", "{}", "needs your files"),
+        ("{pip: ['-r base.txt']}", "{}", "cannot read 'base.txt'"),
         ("{pip: ['--index-url https://me:hunter2@example.org/simple']}", "{}", "holds a password"),
         ("{apt: ['jq; reboot']}", "{}", "one package's name"),
         ("{driver: 590}", "{gpus: 'v100:8'}", "580 is the last driver"),

@@ -127,7 +127,7 @@ def _copy_disk(source, target):
     """Programs name the root that they were installed under, so that changes too."""
 
     def copy(old, new):
-        if re.search("/site-packages/|/opt/trainctl/agent/", old):
+        if re.search("/site-packages/|/opt/trainctl/(agent|uv)/", old):
             return os.link(old, new)
         Path(new).write_bytes(Path(old).read_bytes().replace(bytes(source), bytes(target)))
         return shutil.copymode(old, new)

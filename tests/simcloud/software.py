@@ -1,5 +1,6 @@
 """What every boot image has installed, and the package index that a VM can reach. Neither has trainctl."""
 
+import ensurepip
 import importlib.util
 import shutil
 import sysconfig
@@ -9,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.simcloud.machine import Machine
+
+PIP_WHEEL = next(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"))
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ def install(folder, wheels, startup, env):
     pointer = {"torch.pth": sysconfig.get_path("purelib")}
     write_wheel(index, "torch", "2.13.0", pointer, "torchrun = torch.distributed.run:main")
     write_wheel(index, "greeting", "1.0", {"greeting.py": "TEXT = 'from the image'"})
+    shutil.copy(PIP_WHEEL, index)
     pip = {"NO_INDEX": "1", "FIND_LINKS": f"{wheels} {index}", "CONFIG_FILE": "/dev/null", "COMPILE": "0"}
     pip["DISABLE_PIP_VERSION_CHECK"] = "1"
     env = env | {f"PIP_{name}": value for name, value in pip.items()} | {"PYTHONPATH": str(startup.parent)}

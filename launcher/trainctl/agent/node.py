@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
 
+from trainctl.agent.activation import local_variables
 from trainctl.agent.commands.command import Command
 from trainctl.agent.commands.container import NodeContainer
 from trainctl.agent.hosts import Host
@@ -21,6 +22,7 @@ from trainctl.sdk.hooks import link
 from trainctl.store.run import RunStore
 
 NOTICE = "notice"
+GIT_COMMIT = "TRAINCTL_GIT_COMMIT"
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ class Node:
 
         def start(marks: dict[str, str]) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
             own, env = self.variables() | (variables or {}) | marks, self.host.environment()
-            for name in (contract.RESUMED, link.FOLDER, link.STARTUP_VARIABLE):
+            for name in (contract.RESUMED, GIT_COMMIT, link.FOLDER, link.STARTUP_VARIABLE):
                 env.pop(name, None)  # on `local`, the launcher may itself be a job
             if on_host or not (container := self.container):
                 return self._spawn(argv, with_source({"PYTHONUNBUFFERED": "1"} | env | own | secrets), *os.pipe())
@@ -156,10 +158,13 @@ class Node:
     def variables(self) -> dict[str, str]:
         """Returns the variables of `setup`, on which those of `run` build. They include no secret."""
         job, vm = self.job, self.vm_settings
+        is_built_here = job.environment and job.environment.local
         return (
             self.host.job_defaults()
             | ({"TMPDIR": str(self.scratch_dir)} if vm and vm.local_disks else {})
+            | (local_variables(self.folder, self.host.environment()["PATH"]) if is_built_here else {})
             | job.env
+            | ({GIT_COMMIT: job.git.commit} if job.git else {})
             | {
                 "NUM_NODES": str(job.nodes),
                 "NUM_GPU_PER_NODE": str(job.gpus or job.processes),  # scripts give it to --nproc_per_node

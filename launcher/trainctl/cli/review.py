@@ -2,6 +2,7 @@
 
 import html
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -59,6 +60,10 @@ def _summary(preview: Preview) -> list[tuple[str, str]]:
             rows.append(("network", machine.fabric.label if machine.fabric else "TCP over one interface; see below"))
         rows.append(("image", f"{recipe.base} with {', '.join(_added_by(recipe)) or 'Python'}; {how}"))
     rows.append(("code", f"{plural(len(files.sizes), 'file')}, {format_bytes(files.bytes)}"))
+    if plan.environment and plan.environment.local:
+        rows.append(("python", f"built once in {plan.environment.local.folder}"))
+    if plan.environment and not plan.environment.is_set_aside and (lines := plan.environment.dependencies.on_node):
+        rows.append(("each node", f"installs {textwrap.shorten(', '.join(lines.splitlines()), 100)}"))
     if spec.container:
         rows.append(("container", spec.container.image))
     for name, source in spec.inputs.items():
@@ -117,6 +122,10 @@ def _added_by(recipe: Recipe) -> Iterator[str]:
     if recipe.fabric:
         yield f"NCCL's plugin for {Fabric(recipe.fabric).label}"
     yield from ({"gs": "gcsfuse", "az": "blobfuse2"}[scheme] for scheme in recipe.mounts)
+    if recipe.python:
+        yield f"Python {recipe.python}"
+    if recipe.conda:
+        yield "a conda environment"
     if recipe.has_torch:
         yield "PyTorch"
     yield from recipe.apt

@@ -1,16 +1,19 @@
-"""From a loaded spec to a plan, with every fault at once. It reads no workdir, and asks a cloud only for prices."""
+"""From a loaded spec to a plan, with every fault at once. It walks no workdir, and asks a cloud only for prices."""
 
 import dataclasses
 
 from trainctl.clouds import open_cloud
 from trainctl.clouds.base import Cloud, Prices
 from trainctl.errors import CloudError, UsageError
+from trainctl.launch.scripts import script_warnings
 from trainctl.plan import failover, inputs, purchase
 from trainctl.plan.build import Alternative, Plan
+from trainctl.plan.environment import environment_for
 from trainctl.plan.placements import trimmed
 from trainctl.plan.recipe import recipe_for
 from trainctl.spec.load import Loaded
 from trainctl.spec.workspace import FILE_NAME
+from trainctl.system.home import home
 from trainctl.system.progress import Progress
 
 
@@ -30,12 +33,16 @@ def check(
         if machine := cloud.machines.choose(spec.model_copy(update={"resources": resources}), problems):
             if cloud.prices:
                 machine = machine.priced(cloud.prices.quotes(machine.type, machine.gpus), resources.spot)
-            alternatives.append(Alternative(machine, recipe_for(spec, loaded.requirements, machine, problems)))
+            alternatives.append(Alternative(machine, recipe_for(spec, loaded.dependencies, machine, problems)))
     plan, wanted = None, []
     if alternatives:
         distinct = tuple({(one.machine.type, one.machine.gpus): one for one in alternatives}.values())
         moves = cloud.allows_failover and not (spec.resources.flex_start and distinct[0].recipe)
-        plan = Plan(spec, loaded.workspace, cloud.policy, distinct, moves, (), loaded.requirements)
+        environment = environment_for(
+            spec, loaded.dependencies, bool(distinct[0].recipe), home() / "cache/environments"
+        )
+        requirements = loaded.dependencies.requirements
+        plan = Plan(spec, loaded.workspace, cloud.policy, distinct, moves, (), requirements, environment=environment)
         wanted = plan.placements_in([cloud.machines.zones(spec)] * len(distinct))
         most = plan.max_placements
         plan = dataclasses.replace(plan, placements=trimmed(wanted, lambda some: len(some) <= most))
@@ -44,7 +51,10 @@ def check(
     assert plan
     for note in plan.machine.notes:
         progress.note(note)
-    for warning in (*plan.warnings(), *failover.warnings(plan, wanted, cloud.timings)):
+    warnings = [*loaded.document.warnings, *plan.warnings(), *failover.warnings(plan, wanted, cloud.timings)]
+    if not loaded.is_stored:
+        warnings += script_warnings(spec, loaded.workdir)
+    for warning in warnings:
         progress.warn(warning)
     return plan, cloud
 

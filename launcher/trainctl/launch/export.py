@@ -66,7 +66,9 @@ def export(
         )
     _check_folder(into)
     launch = LaunchDetails(run_id(plan.name, _SUFFIX), owner(), _NOW, cloud.self_delete, cloud.timings)
-    job = dataclasses.replace(bind(plan, launch), exported=True)
+    # Files that are ignored differ from one checkout to the next, and the same commit is to give the same export.
+    environment = plan.environment and dataclasses.replace(plan.environment, ignored=())
+    job = dataclasses.replace(bind(plan, launch), exported=True, environment=environment)
     alone = not (baked or existing_workspace or cloud.external_workspace)
     standalone = exporter.export_spec(plan, job, _files, baked, alone)
     standalone = dataclasses.replace(standalone, symbols=(*standalone.symbols, *_launch_symbols(job)))
@@ -149,6 +151,8 @@ def _readme(prepared: Prepared, standalone: ExportSpec, project: Project, to: st
         )
     if plan.moves and not alone:
         notes.append("The workspace must allow failover. If an earlier release made it, run `trainctl workspace up`.")
+    if plan.spec.env_file:
+        notes.append(f"The export has none of the values in `{plan.spec.env_file}`. Export them as variables first.")
     if to == "terraform":
         commands = [f'export TF_VAR_secret_{name}="${name}"' for name in standalone.secrets]
         commands += ["terraform init    # or tofu", " ".join(["terraform apply", *(f"-var {n}=..." for n in needed)])]

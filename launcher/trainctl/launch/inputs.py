@@ -12,6 +12,7 @@ from pathlib import Path
 from trainctl.clouds.tokens import storage_token
 from trainctl.errors import CloudError, UsageError
 from trainctl.launch.prepare import Prepared
+from trainctl.launch.secret_values import secret_values
 from trainctl.plan.bind import as_given, location
 from trainctl.records import keys
 from trainctl.records.data import OWN, Input, Location
@@ -115,7 +116,7 @@ def _find(wanted: Input, prepared: Prepared, finder: RunFinder) -> ResolvedInput
 
 
 def _remote(wanted: Input, prepared: Prepared, progress: Progress) -> ResolvedInput:
-    source, secrets = wanted.source, _secrets(prepared)
+    source, secrets = wanted.source, secret_values(prepared.plan.spec)
     try:
         if not source.url.startswith("hf://"):
             return ResolvedInput(wanted, _probe(wanted, secrets))
@@ -150,10 +151,6 @@ def _own_path(wanted: Input, prepared: Prepared) -> Path:
     return (prepared.folder / os.path.expanduser(wanted.source.url)).resolve()
 
 
-def _secrets(prepared: Prepared) -> dict[str, str]:
-    return {name: os.environ.get(name, "") for name in prepared.plan.spec.private_variables}
-
-
 def _probe(wanted: Input, secrets: dict[str, str]) -> int:
     """Returns the bytes to copy. A folder may have millions of files, so only its first are counted."""
     source = wanted.source
@@ -174,7 +171,7 @@ def _probe(wanted: Input, secrets: dict[str, str]) -> int:
 
 def _check_destination(destination: Location, prepared: Prepared) -> None:
     try:
-        bucket, key = open_location(destination, _secrets(prepared), storage_token)
+        bucket, key = open_location(destination, secret_values(prepared.plan.spec), storage_token)
         bucket.has_any(key)
     except NoSuchBucket as error:
         raise UsageError(f"copy_outputs_to: {error} Nothing was created.") from None

@@ -1,9 +1,19 @@
-"""Finds the commit that a run's code comes from."""
+"""Asks git about a run's code."""
 
+import os
 import subprocess
 from pathlib import Path
 
 from trainctl.records.job import Git
+
+
+def run_git(folder: Path, *arguments: str) -> str:
+    """Returns what git prints, or nothing if it fails or is not installed."""
+    try:
+        result = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=True, timeout=60)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return os.fsdecode(result.stdout)
 
 
 def git_state(folder: Path) -> Git | None:

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+from trainctl.packaging.git import run_git
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class _Rule:
     base: str
     pattern: GitIgnoreSpecPattern
     folders_only: bool
+    line: str
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,13 @@ class Rules:
             with contextlib.suppress(ValueError):  # git skips a malformed pattern too
                 pattern = GitIgnoreSpecPattern(line.rstrip(" ")[:-1] if folders_only else line)
                 if pattern.include is not None:
-                    added.append(_Rule(os.path.join(base or file.parent, ""), pattern, folders_only))
+                    added.append(_Rule(os.path.join(base or file.parent, ""), pattern, folders_only, line.strip()))
         return Rules((*self._rules, *added))
+
+    @property
+    def asks_for_git(self) -> bool:
+        """Says whether a rule names .git itself. A wide rule such as `!*/` is not meant to send it."""
+        return any(rule.line.replace("/", "") in ("!.git", "!**.git") for rule in self._rules)
 
     def excludes(self, path: str, is_folder: bool) -> bool | None:
         """Returns the verdict of the last rule that names this very entry, or None if there is no such rule."""
@@ -48,19 +55,11 @@ class Rules:
         return None
 
 
-def _git(folder: Path, *arguments: str) -> str:
-    try:
-        result = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=True, timeout=60)
-    except (OSError, subprocess.SubprocessError):
-        return ""
-    return os.fsdecode(result.stdout)
-
-
 def repository_rules(top: Path) -> Rules:
     """Returns the rules that hold in a whole repository before any .gitignore."""
     config = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
-    personal = _git(top, "config", "--path", "core.excludesFile").strip() or config / "git/ignore"
-    local = _git(top, "rev-parse", "--git-path", "info/exclude").strip() or ".git/info/exclude"
+    personal = run_git(top, "config", "--path", "core.excludesFile").strip() or config / "git/ignore"
+    local = run_git(top, "rev-parse", "--git-path", "info/exclude").strip() or ".git/info/exclude"
     return Rules().plus(top / personal, top).plus(top / local, top)
 
 
@@ -79,5 +78,5 @@ def inherited_rules(folder: Path) -> Rules:
 
 def tracked_despite_rules(folder: Path) -> set[str]:
     """Returns the files that were added by force, and the folders that they are in."""
-    names = _git(folder, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard").split("\0")
+    names = run_git(folder, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard").split("\0")
     return {str(folder / path) for name in map(Path, filter(None, names)) for path in (name, *name.parents)}

@@ -1,6 +1,7 @@
 """Selects the workdir's files that go to the nodes: what git would take, as amended by .trainctlignore."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ MAX_ENTRIES = 200_000
 MAX_WARNINGS = 5
 EXPORT_MARK = ".trainctl-export"
 """This file lists what an export wrote. Its folder, with any state that is in it, is left out of a workdir."""
+_LOGIN_IN_GIT_CONFIG = re.compile(rb"(?i)https?://[^/\s]+@|extraheader|password|token")
 HOW_TO_EXCLUDE = "To leave an entry out, add its name to .trainctlignore in the workdir."
 
 
@@ -26,6 +28,12 @@ class Selection:
     sizes: dict[str, int] = field(default_factory=dict)
     """The keys are the names in the bundle of files, links and empty folders."""
     warnings: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    """An ignore rule has left these entries out. A folder ends in a slash."""
+
+    def ignored_entry(self, name: str) -> str | None:
+        """Returns the ignored entry that is this path or holds it."""
+        return next((entry for entry in self.ignored if f"{name}/".startswith(f"{entry.rstrip('/')}/")), None)
 
     @property
     def bytes(self) -> int:
@@ -108,10 +116,15 @@ class _Walk:
         for name, entry in sorted(entries.items()):
             is_folder = entry.is_dir(follow_symlinks=False)
             verdict = own.excludes(entry.path, is_folder)
-            if verdict or name == ".git" or entry.path in self._left_out:
+            if entry.path in self._left_out:
+                continue
+            if name == ".git":
+                if verdict is False and own.asks_for_git:
+                    self._take_repository(entry)
                 continue
             by_git = verdict is None and bool(ignored or git.excludes(entry.path, is_folder))
-            if by_git and entry.path not in self._tracked:
+            if verdict or (by_git and entry.path not in self._tracked):
+                self._selection.ignored.append(self._name(entry.path) + ("/" if is_folder else ""))
                 continue
             if is_folder:
                 self._pending.append(_Folder(Path(entry.path), git, own, by_git))
@@ -119,6 +132,20 @@ class _Walk:
                 self._take(entry)
         if path != self._root and len(self._selection.sizes) > kept and entries.keys() & {"pyvenv.cfg", "conda-meta"}:
             self._warn(path, f"is a virtual environment, which will not work on a node. {HOW_TO_EXCLUDE}")
+
+    def _take_repository(self, entry: os.DirEntry[str]) -> None:
+        """Takes all of a .git, whatever the rules say of the names in it, but no settings that hold a login."""
+        if entry.is_dir(follow_symlinks=False):
+            if not (inner := list(os.scandir(entry.path))):
+                self._selection.sizes[self._name(entry.path)] = 0
+            for one in inner:
+                self._take_repository(one)
+        elif entry.name == ".git" and os.path.dirname(entry.path) == str(self._root):
+            self._warn(entry.path, "only points to a repository outside the workdir, and is left out.")
+        elif entry.name.startswith("config") and _LOGIN_IN_GIT_CONFIG.search(Path(entry.path).read_bytes()):
+            self._warn(entry.path, "seems to hold a password or a token, and is left out.")
+        else:
+            self._take(entry)
 
     def _take(self, entry: os.DirEntry[str]) -> None:
         if entry.is_symlink():

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from trainctl.plan import sweep as sweeps
+from trainctl.plan import variables
 from trainctl.plan.catalog import LOCAL_SSD
 from trainctl.plan.machine import Machine
 from trainctl.plan.placements import affordable, candidates
@@ -178,6 +179,7 @@ class Plan:
             "explicit": self.spec.explicit_limits,
             "prunes": self.spec.checkpoints.prunes,
             "recipes": [one.recipe and one.recipe.digest for one in self.alternatives],
+            "on_node": self.environment and self.environment.dependencies.on_node,
             "code": self.code,
             "agent": self.agent,
         }
@@ -198,9 +200,10 @@ class Plan:
         return problems
 
     def warnings(self) -> list[str]:
-        spec, warnings = self.spec, []
+        spec, warnings = self.spec, list(variables.warnings(self.spec))
         several = spec.resources.nodes > 1 or bool(spec.resources.gpu and spec.resources.gpu.number > 1)
-        has_lightning = "lightning" in f"{spec.boot_image.pip} {self.requirements}".lower()  # it starts its own
+        packages = f"{spec.boot_image.pip} {self.environment and self.environment.dependencies}"
+        has_lightning = "lightning" in packages.lower()  # it starts its own
         if several and spec.launcher == "shell" and not (has_lightning or _STARTS_PROCESSES.search(spec.run)):
             warnings.append(
                 "The spec asks for several GPUs or nodes, but nothing in 'run' seems to start several processes. "

@@ -1,10 +1,14 @@
 """The recipe that a spec and its machine call for."""
 
+from dataclasses import replace
+
 from trainctl.plan.machine import Machine
+from trainctl.records.environment import Dependencies
 from trainctl.records.hardware import Fabric
 from trainctl.spec.faults import Problem
 from trainctl.spec.model import Spec
 from trainctl_images import Recipe
+from trainctl_images.recipe import names_torch
 
 DRIVER = 580
 """The branch that serves every GPU in the catalogs, and the first that runs CUDA 13."""
@@ -28,7 +32,22 @@ def _packages(spec: Spec, machine: Machine) -> list[str]:
     return packages
 
 
-def recipe_for(spec: Spec, requirements: str, machine: Machine, problems: list[Problem]) -> Recipe | None:
+def python_recipe(spec: Spec, wanted: Dependencies, base: str) -> Recipe:
+    """Returns the part of the recipe that makes the Python environment, which is the same on any machine."""
+    is_complete = wanted.is_locked or bool(wanted.conda)
+    comes_later = names_torch(wanted.on_node, wanted.python)
+    return Recipe(
+        base=base,
+        torch=spec.launcher not in ("tensorflow", "mxnet") and not is_complete and not comes_later,
+        python=wanted.python,
+        conda=wanted.conda,
+        requirements=wanted.requirements,
+        constraints=wanted.constraints,
+        is_locked=wanted.is_locked,
+    )
+
+
+def recipe_for(spec: Spec, dependencies: Dependencies, machine: Machine, problems: list[Problem]) -> Recipe | None:
     """Returns None for a machine that boots no image."""
     if machine.image is None:
         return None
@@ -43,16 +62,14 @@ def recipe_for(spec: Spec, requirements: str, machine: Machine, problems: list[P
         torch_index = f"{_TORCH_INDEX}/cpu"
     else:  # PyPI's builds are for CUDA 13
         torch_index = f"{_TORCH_INDEX}/cu126" if gpu in BEFORE_TURING or driver < DRIVER else ""
-    return Recipe(
-        base=machine.image,
+    return replace(
+        python_recipe(spec, dependencies, machine.image),
         driver=driver,
         open_modules=gpu not in _WITH_PROPRIETARY_MODULES,
         fabric_manager=gpu in _WITH_NVSWITCH and machine.gpu_count >= 8,
         torch_index=torch_index or None,
         container=bool(spec.container),
-        torch=spec.launcher not in ("tensorflow", "mxnet"),
         apt=tuple(sorted({*wanted.apt, *_packages(spec, machine)})),
-        requirements=requirements,
         run=wanted.run or "",
         secure_boot=machine.secure_boot,
         keeps_newer_driver=":ubuntu-hpc:" in machine.image.lower(),

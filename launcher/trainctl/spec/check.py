@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from trainctl.spec.document import Document
 from trainctl.spec.faults import KeyPath, closest, quoted, suggest
 from trainctl.spec.fields import Section
+from trainctl.spec.workspace import FILE_NAME
 
 S = TypeVar("S", bound=Section)
 
@@ -35,6 +36,12 @@ _OTHER_NAMES = {
     "parameters": "sweep.space",
 }
 """These are other launchers' names for a spec's fields."""
+_OF_THE_WORKSPACE = {
+    **dict.fromkeys(["region", "regions", "location", "project", "project_id"], "gcp: {project: NAME, region: REGION}"),
+    **dict.fromkeys(["subscription", "subscription_id"], "azure: {subscription: ID, region: REGION}"),
+    **dict.fromkeys(["gcp", "azure", "policy", "timings", "failover_regions", "bucket", "subnet"], ""),
+}
+"""People look for these settings in the spec. Each is mapped to an example."""
 
 
 def check(model: type[S], document: Document, stand_ins: dict[str, str] | None = None) -> S:
@@ -116,6 +123,10 @@ def _unknown(model: type[Section], path: KeyPath) -> str:
     section = section_at(model, path[:-1])
     assert section
     unknown = f"unknown field {quoted(word)}" + (f" in {'.'.join(parents)}." if parents else ".")
+    if word in _OF_THE_WORKSPACE and "run" in model.model_fields and parents in ([], ["resources"]):
+        example = f", like '{_OF_THE_WORKSPACE[word]}'" if _OF_THE_WORKSPACE[word] else ""
+        zones = " A spec may choose 'zones' in it." if word.startswith(("region", "location")) else ""
+        return f"{unknown} Set it in the workspace file, {FILE_NAME}{example}.{zones}"
     if not closest(word, section.model_fields):
         everywhere = dict(_all_fields(model, ""))
         elsewhere = everywhere.get(closest(word, everywhere) or "") or _OTHER_NAMES.get(word)

@@ -31,6 +31,7 @@ class Document:
     data: dict[str, Any] = field(default_factory=dict)
     places: dict[KeyPath, SourcePosition] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     whole_lines: dict[KeyPath, int] = field(default_factory=dict)
     """This maps each `|` block to the line on which its text begins."""
 

@@ -68,13 +68,18 @@ def between(least: int, most: int) -> BeforeValidator:
     return scalar(lambda typed: units.whole_number(typed, least, most))
 
 
+def at_least(least: int, most: int) -> BeforeValidator:
+    """Validates a number that is a lower bound anyway, so that `8+` means the same as `8`."""
+    return scalar(lambda typed: units.whole_number(typed.strip().removesuffix("+"), least, most))
+
+
 def _filled(typed: str) -> str:
     if not typed.strip():
         raise ValueError("this is empty. Fill it in, or remove the line.")
     return typed
 
 
-def _variable_name(name: str) -> str:
+def variable_name(name: str) -> str:
     if "=" in name:
         raise ValueError("give the variable's name alone, with no '=' and no value.")
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
@@ -121,7 +126,7 @@ Dollars = Annotated[float, scalar(units.dollars), _json_type("number", "string")
 InnerPath = Annotated[str, scalar(_inner_path)]
 Number = Annotated[int | float, scalar(units.number), _json_type("number", "string")]
 Value = Annotated[str, scalar(_variable_value), _json_type("string", "number", "boolean", "null")]
-VariableName = Annotated[str, scalar(_variable_name)]
+VariableName = Annotated[str, scalar(variable_name)]
 Variables = dict[VariableName, Value]
 Labels = dict[Annotated[str, scalar(_filled)], Value]
 Version = Annotated[int, scalar(_version), WithJsonSchema({"const": 1})]

@@ -6,19 +6,21 @@ import re
 import shlex
 import typing
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from trainctl.records.environment import Dependencies
 from trainctl.spec import document as documents
 from trainctl.spec import incl
 from trainctl.spec.check import check, section_at, type_at
+from trainctl.spec.dependencies import read_dependencies
 from trainctl.spec.document import CURLY_QUOTES, Blank, Document
+from trainctl.spec.env_file import with_env_file
 from trainctl.spec.faults import Fault, KeyPath, Problem, SourcePosition, SpecError, quoted
 from trainctl.spec.foreign import foreign_format
 from trainctl.spec.model import Spec
 from trainctl.spec.python_values import document_of
-from trainctl.spec.requirements import read_requirements
 from trainctl.spec.workspace import Workspace, find_workspace_file
 
 _QUOTED_OR_COMMENT = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(?<!\S)#[^\n]*""", re.DOTALL)
@@ -50,12 +52,17 @@ class Loaded:
     workspace: Workspace
     folder: Path
     document: Document
-    requirements: str
-    """`boot_image.pip` as the text of a requirements file."""
+    dependencies: Dependencies = field(default_factory=Dependencies)
+    is_stored: bool = False
+    """Whether it is an earlier run's. Its code is then in the bucket, and not in `workdir`."""
 
     @property
     def workdir(self) -> Path:
         return (self.folder / Path(self.spec.workdir).expanduser()).resolve()
+
+    @property
+    def env_file(self) -> Path | None:
+        return self.folder / os.path.expanduser(self.spec.env_file) if self.spec.env_file else None
 
     def raise_faults(self, problems: Iterable[Problem]) -> None:
         for problem in problems:
@@ -78,7 +85,8 @@ def load_spec(spec: Path | Mapping[str, Any], overrides: Sequence[Override], wor
         advice = f"Run 'trainctl convert {shlex.quote(document.source)}' to get a spec from it."
         raise SpecError([Fault(SourcePosition(document.source), f"this is {kind}, and no trainctl spec. {advice}")])
     incl.rewrite(document)
-    loaded = _load(document, folder, overrides, workspace_file)
+    loaded = _with_dependencies(_load(document, folder, overrides, workspace_file, folder))
+    _warn_of_blanks(document)
     for name, source in loaded.spec.inputs.items():
         if source.scheme == "path" and not os.path.exists(folder / os.path.expanduser(source.url)):
             document.fault(
@@ -88,17 +96,49 @@ def load_spec(spec: Path | Mapping[str, Any], overrides: Sequence[Override], wor
 
 
 def load_stored(
-    run_id: str, stored: dict[str, Any], requirements: str, overrides: Sequence[Override], workspace_file: Path | None
+    run_id: str,
+    stored: dict[str, Any],
+    dependencies: Dependencies,
+    overrides: Sequence[Override],
+    workspace_file: Path | None,
+    launched_from: Path | None,
 ) -> Loaded:
-    """Loads a run's spec as it was given. That needs none of the files that it was once read from."""
+    """Loads a run's spec as it was given. That needs none of the files that it was once read from.
+
+    Its `env_file` is read again if it is still in the folder `launched_from`.
+    """
     data, defaults = copy.deepcopy(stored), Spec(run="true").model_dump(mode="json")
-    data["boot_image"]["pip"] = requirements.splitlines()
-    return _load(
-        Document(run_id, _differences(data | {"workdir": "."}, defaults) | {"run": data["run"]}),
-        Path.cwd(),
-        overrides,
-        workspace_file,
-    )
+    changed = {override.path for override in overrides}
+    document = Document(run_id, _differences(data | {"workdir": "."}, defaults) | {"run": data["run"]})
+    if "env_file" in changed:
+        launched_from = Path.cwd()
+    elif launched_from and not (launched_from / os.path.expanduser(data.get("env_file") or "")).is_file():
+        launched_from = None
+    loaded = replace(_load(document, Path.cwd(), overrides, workspace_file, launched_from), is_stored=True)
+    if changed & {"boot_image", "boot_image.pip", "boot_image.conda"}:
+        return _with_dependencies(loaded)
+    if "boot_image.python" in changed:
+        if dependencies.conda:
+            return _with_dependencies(loaded)
+        dependencies = replace(dependencies, python=loaded.spec.boot_image.python or "")
+    if loaded.spec.builds_environment:
+        for problem in dependencies.problems:
+            document.fault(("boot_image",), problem)
+    return replace(loaded, dependencies=dependencies)
+
+
+def _with_dependencies(loaded: Loaded) -> Loaded:
+    workdir = loaded.workdir if _is_folder(loaded) else loaded.folder
+    return replace(loaded, dependencies=read_dependencies(loaded.spec, loaded.folder, workdir, loaded.document))
+
+
+def _warn_of_blanks(document: Document) -> None:
+    """Some launchers take such a variable from the caller's environment."""
+    env = document.data.get("env")
+    for name, value in env.items() if isinstance(env, dict) else ():
+        if isinstance(value, Blank):
+            arrives = f"arrives as the text '{value}'" if value else "has no value, so it arrives empty"
+            document.warnings.append(f"env.{name} {arrives}. To pass on your own value, list it in 'secrets' instead.")
 
 
 def _differences(data: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
@@ -107,7 +147,14 @@ def _differences(data: dict[str, Any], defaults: dict[str, Any]) -> dict[str, An
     return changed | {name: _differences(changed[name], defaults[name]) for name in sections}
 
 
-def _load(document: Document, folder: Path, overrides: Sequence[Override], workspace_file: Path | None) -> Loaded:
+def _load(
+    document: Document,
+    folder: Path,
+    overrides: Sequence[Override],
+    workspace_file: Path | None,
+    env_folder: Path | None,
+) -> Loaded:
+    """`env_file` is relative to `env_folder`, and is not read if that is None."""
     for override in overrides:
         _apply(override, document)
     spec = check(Spec, document, stand_ins={"run": "true"})
@@ -116,7 +163,12 @@ def _load(document: Document, folder: Path, overrides: Sequence[Override], works
     except SpecError as error:
         workspace = Workspace()
         document.faults += error.faults
-    requirements = read_requirements(spec.boot_image.pip, folder, document)
+    if spec.env_file and env_folder:
+        spec = with_env_file(spec, env_folder / os.path.expanduser(spec.env_file), document)
+    for name in ("python", "conda", "local") if spec.container else ():
+        if getattr(spec.boot_image, name):
+            message = "a container brings its own Python. Remove this, or remove 'container'."
+            document.fault(("boot_image", name), f"boot_image.{name}: {message}")
     for name in spec.env.keys() & spec.secrets:
         document.fault(("env", name), f"env.{name}: this is also listed in 'secrets'. Remove it from 'env'.")
     for name in {*spec.env, *spec.secrets} & set(spec.sweep.space if spec.sweep else ()):
@@ -124,10 +176,10 @@ def _load(document: Document, folder: Path, overrides: Sequence[Override], works
         document.fault(("sweep", "space", name), f"sweep.space.{name}: this is also in '{other}'. Remove it there.")
     resolved = {
         "name": spec.name or _text(folder.name) or "run",
-        "env": workspace.env | spec.env,
+        "env": {name: value for name, value in workspace.env.items() if name not in spec.secret_values} | spec.env,
         "labels": workspace.labels | spec.labels,
     }
-    loaded = Loaded(spec.model_copy(update=resolved), workspace, folder, document, requirements)
+    loaded = Loaded(spec.model_copy(update=resolved), workspace, folder, document)
     _check_commands(spec, document)
     if not _is_folder(loaded):
         document.fault(("workdir",), f"workdir: {quoted(spec.workdir)} is not a folder. Give one relative to the spec.")

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, PrivateAttr, WithJsonSchema
 
 from trainctl.records.hardware import Purchase
 from trainctl.spec.faults import quoted
@@ -21,6 +21,7 @@ from trainctl.spec.fields import (
     VariableName,
     Variables,
     Version,
+    at_least,
     between,
     matching,
     one_of,
@@ -29,7 +30,7 @@ from trainctl.spec.fields import (
 )
 from trainctl.spec.locations import ContainerField, DestinationField, InputField, InputName
 from trainctl.spec.sweep import Sweep
-from trainctl.spec.workspace import CLOUDS, DEFAULT_CLOUD
+from trainctl.spec.workspace import CLOUDS, DEFAULT_CLOUD, REMOTE_CLOUDS
 
 MAX_NODES = 256
 
@@ -104,9 +105,17 @@ def _pip(value: object) -> tuple[str, ...] | str:
     return tuple(text(item).strip() for item in value) if isinstance(value, list | tuple) else text(value).strip()
 
 
+def _python_version(typed: str) -> str:
+    version = re.fullmatch(r"3\.(\d{1,2})(\.\d{1,2})?", typed.strip())
+    if not version or int(version[1]) < 8:
+        raise ValueError(f'{quoted(typed)} is not a version of Python from 3.8 on. Give one in quotes, like "3.10".')
+    return version[0]
+
+
 AptPackage = Annotated[str, matching(r"[a-z0-9][a-z0-9+.:-]*(=[\w.+:~*-]+)?", "one package's name", "ffmpeg")]
 HookName = Annotated[VariableName, scalar(_no_url)]
 MetricPattern = Annotated[str, scalar(_metric_pattern)]
+PythonVersion = Annotated[str, scalar(_python_version), WithJsonSchema({"type": ["string", "number"]})]
 Script = Annotated[str, scalar(_script)]
 Zone = Annotated[str, matching(r"[a-z][a-z0-9-]{0,40}|\d", "a zone", "us-central1-a")]
 
@@ -121,7 +130,7 @@ class Resources(Section):
         WithJsonSchema({"type": ["string", "array", "null"], "items": {"type": "string"}}),
     ] = Field(default=(), json_schema_extra={"default": None})
     """TYPE or TYPE:COUNT for each node, such as t4:4. A list gives alternatives, in order of preference."""
-    cpus: Annotated[int, between(1, 4096)] | None = None
+    cpus: Annotated[int, at_least(1, 4096), WithJsonSchema({"type": ["integer", "string"]})] | None = None
     """At least this many vCPUs on each node."""
     memory: Gigabytes | None = None
     """At least this much memory on each node."""
@@ -172,17 +181,23 @@ class BootImage(Section):
     """The branch of NVIDIA's driver. It is installed unless the base has it. The default is what the GPU needs."""
     apt: Annotated[tuple[AptPackage, ...], ONE_OR_MANY] = ()
     """Ubuntu packages."""
+    python: PythonVersion | None = None
+    """The job's Python, such as 3.11. The default is the project's, or else the base image's."""
+    conda: Text | None = None
+    """The path of conda's environment.yml."""
     pip: Annotated[
         tuple[str, ...] | str,
         PlainValidator(_pip),
         PlainSerializer(lambda pip: pip if isinstance(pip, str) else list(pip)),
         WithJsonSchema({"type": ["array", "string"], "items": {"type": "string"}}),
     ] = ()
-    """A list of requirements, or the path of a requirements file. PyTorch is added unless they name it."""
+    """A list of requirements, or the path of a requirements file, a pyproject.toml or a uv.lock."""
     run: Script | None = None
     """Shell commands, run last, as root."""
     bake: Flag = True
     """With false, each node runs the same recipe at its first boot."""
+    local: Flag = False
+    """With true, a run on local builds and caches the same Python environment, and does not use the caller's."""
 
 
 class Checkpoints(Section):
@@ -255,6 +270,8 @@ class Spec(Section):
     """Variables for `setup` and `run`. Values arrive exactly as typed."""
     secrets: Annotated[tuple[VariableName, ...], ONE_OR_MANY] = ()
     """Names of variables whose values come from the caller's environment, and are masked in the logs."""
+    env_file: Text | None = None
+    """A file of NAME=value lines. Its values are treated as secrets, and the file is not uploaded."""
     inputs: dict[InputName, InputField] = Field(default_factory=dict)
     """Each is copied to every node or mounted there, at $TRAINCTL_INPUT_DIR/<its name>."""
     outputs: Annotated[tuple[InnerPath, ...], ONE_OR_MANY] = ()
@@ -272,6 +289,23 @@ class Spec(Section):
     notify: Annotated[tuple[HookName, ...], ONE_OR_MANY] = ()
     """Names of variables in the caller's environment that hold Apprise URLs."""
     sweep: Sweep | None = None
+
+    _secret_values: dict[str, str] = PrivateAttr(default_factory=dict)
+
+    @property
+    def secret_values(self) -> dict[str, str]:
+        """The values from `env_file`. They are no field, so that no dump or record of the spec has them."""
+        return self._secret_values
+
+    def with_secret_values(self, values: dict[str, str]) -> "Spec":
+        spec = self.model_copy()
+        spec._secret_values = values
+        return spec
+
+    @property
+    def builds_environment(self) -> bool:
+        """Says whether the job gets the packages of `boot_image`, and not the caller's own."""
+        return self.cloud in REMOTE_CLOUDS or self.boot_image.local
 
     @property
     def time_limit(self) -> float:

@@ -12,7 +12,7 @@ import os
 import stat
 import tarfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any
@@ -52,8 +52,12 @@ class _Sink(io.RawIOBase):
             self._target.write(data)
 
 
-def pack(root: Path, names: Iterable[str], into: IO[bytes] | None) -> str:
-    """Writes the archive and returns its digest. If `into` is None, only the digest is computed."""
+def pack(root: Path, names: Iterable[str], into: IO[bytes] | None, generated: Mapping[str, bytes] | None = None) -> str:
+    """Writes the archive and returns its digest. If `into` is None, only the digest is computed.
+
+    The `generated` files are added, or take the place of those with the same name.
+    """
+    generated = generated or {}
     compressed = gzip.GzipFile("", "wb", 1, into, mtime=0) if into else None
     with (
         compressed or contextlib.nullcontext(),
@@ -61,8 +65,13 @@ def pack(root: Path, names: Iterable[str], into: IO[bytes] | None) -> str:
         io.BufferedWriter(sink := _Sink(compressed, thread), 4 * BLOCK) as blocks,
         tarfile.open(mode="w", fileobj=blocks) as tar,
     ):
-        for name in sorted(names):
-            _add(tar, os.path.join(root, name), name)
+        for name in sorted({*names, *generated}):
+            if name in generated:
+                info = tarfile.TarInfo(name)
+                info.mtime, info.size = YEAR_2000, len(generated[name])
+                tar.addfile(info, io.BytesIO(generated[name]))
+            else:
+                _add(tar, os.path.join(root, name), name)
     return sink.digest.hexdigest()
 
 

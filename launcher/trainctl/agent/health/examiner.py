@@ -11,6 +11,7 @@ from pathlib import Path
 from trainctl.agent.commands.command import Command
 from trainctl.agent.commands.lines import explain
 from trainctl.agent.health.diagnosis import HARDWARE_XIDS, Diagnosis, MachineState
+from trainctl.agent.health.ignored_files import ignored_file_advice
 from trainctl.agent.node import Node
 from trainctl.records.faults import Fault
 from trainctl.records.nodes import Failure
@@ -50,7 +51,7 @@ class Examiner:
             shown_code = 1
         fault, rank = self._diagnosis.fault(shown_code, machine, ended_at), self._diagnosis.rank(shown_code, ended_at)
         at = crash.at if crash and crash.rank is not None else ended_at
-        return Failure(self._node.host.vm, self._rank, shown_code, at, lines, fault, rank)
+        return Failure(self._node.host.vm, self._rank, shown_code, at, with_advice(lines, self._node), fault, rank)
 
     def _machine(self) -> MachineState:
         free = math.inf
@@ -71,6 +72,13 @@ class Examiner:
                 )
                 return log.decode(errors="replace")
         return ""
+
+
+def with_advice(last_lines: tuple[str, ...], node: Node) -> tuple[str, ...]:
+    """Adds a line if these name a file that an ignore rule has kept from the node."""
+    ignored = node.job.environment.ignored if node.job.environment else ()
+    advice = ignored_file_advice(last_lines, ignored, node.workdir)
+    return (*last_lines, advice) if advice else last_lines
 
 
 def _oom_kills() -> int:

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from trainctl.agent.activation import conda_variables
 from trainctl.agent.hosts import fuse, gpu_check
 from trainctl.agent.hosts.fuse import MountCommand, MountRequest
 from trainctl.errors import CloudError
@@ -30,7 +31,8 @@ class VmHost:
     def __init__(self, config: dict[str, Any], folder: Path) -> None:
         self._config = config
         self._folder = folder
-        self.image_python: str | None = f"{config['tools']}/python"
+        self._python_environment = Path(config["tools"]).parent
+        self.image_python: str | None = str(self._python_environment.with_name("helper-python") / "bin/python")
         self.kernel_log_command = ["sudo", "dmesg"]
         self.booted = float(config.get("booted") or time.time())
         self._fabric_variables = folder / "fabric.env"
@@ -113,8 +115,14 @@ class VmHost:
         """A service gets no login shell, so this gives the job what one would on the vendors' images."""
         installed = [folder for folder in ("/opt/conda/bin", "/usr/local/cuda/bin") if os.path.isdir(folder)]
         own = os.path.expanduser("~/.local/bin")
-        path = [self._config["tools"], own, *installed, os.environ["PATH"], str(self._folder / "bin")]
-        return {"LANG": "C.UTF-8", **os.environ, "PATH": os.pathsep.join(path)}
+        uv = str(self._python_environment.with_name("uv") / "bin")
+        path = [self._config["tools"], own, uv, *installed, os.environ["PATH"], str(self._folder / "bin")]
+        return {
+            "LANG": "C.UTF-8",
+            **os.environ,
+            **conda_variables(self._python_environment),
+            "PATH": os.pathsep.join(path),
+        }
 
 
 def _check_call(*command: str) -> None:

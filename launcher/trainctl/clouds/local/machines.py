@@ -71,6 +71,11 @@ class LocalPreflight:
             raise UsageError(
                 "The spec has a container, and neither Docker nor Podman works here. Install or start one."
             )
+        if spec.boot_image.local and spec.boot_image.conda and not shutil.which("micromamba", path=search_path()):
+            raise UsageError(
+                "On local a conda environment is built by micromamba, which is not on PATH. Install it, as with "
+                "'conda install -c conda-forge micromamba', or do without it: '--set boot_image.local=false'."
+            )
         mounted = [name for name, one in spec.inputs.items() if one.mount and one.scheme != "nfs"]
         if mounted and not shutil.which("rclone", path=search_path()):
             advice = f"Install it and FUSE, or copy the input with '--set inputs.{mounted[0]}.mount=false'."
@@ -123,11 +128,20 @@ def _set_aside(spec: Spec) -> str | None:
     names = [f"resources.{name}" for name in sorted(spec.resources.model_fields_set - {"nodes", "processes", "gpus"})]
     if spec.resources.gpus:
         names.append("the GPU type")
-    names += sorted(spec.model_fields_set & {"boot_image"})
+    if spec.boot_image.local:
+        of_the_vm = spec.boot_image.model_fields_set - {"local", "python", "pip", "conda"}
+        names += [f"boot_image.{name}" for name in sorted(of_the_vm)]
+    elif "boot_image" in spec.model_fields_set:
+        names.append("boot_image")
     names += [f"inputs.{name}" for name, source in spec.inputs.items() if source.scheme == "nfs"]
     if spec.limits.cost:
         names.append("limits.cost")
-    return f"Set aside on local, as only a cloud can honour them: {', '.join(names)}." if names else None
+    if not names:
+        return None
+    text = f"Set aside on local, as only a cloud can honour them: {', '.join(names)}."
+    if "boot_image" in names and not spec.container:
+        text += " The job uses your own packages, unless you set 'boot_image.local: true'."
+    return text
 
 
 def _gpu_shortage(spec: Spec, present: int, per_node: int, field: str) -> str | None:

@@ -22,7 +22,7 @@ SURELY_FITS = 2000
 def problems(plan: Plan, cloud: str, most_bytes: int) -> list[Problem]:
     """`cloud` is the cloud's name as it stands in a message."""
     assert plan.recipe
-    if len("".join([plan.recipe.requirements, plan.recipe.run, *plan.recipe.apt])) < SURELY_FITS:
+    if len("".join([*plan.recipe.users_files.values(), *plan.recipe.apt])) < SURELY_FITS:
         return []
     machine = plan.machine
     if plan.spec.boot_image.bake:
