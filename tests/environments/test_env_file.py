@@ -25,6 +25,13 @@ def test_its_values_reach_the_job_as_secrets_and_a_resumed_run_too(user):
     user.run("resume", run, "--yes", "--set", "env_file=moved")
 
 
+def test_a_resumed_run_can_be_resumed_with_no_false_warning(user):
+    user.spec("true", {"src/a.py": "", "data/a.csv": ""}, workdir="src", inputs={"data": "data"})
+    user.up()
+    again = user.json("resume", "--yes")["id"]
+    assert "have changed" not in user.run("resume", again, "--yes").err
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_it_is_read_as_people_save_it(cli, encoding):
     text = "A=plain # note\r\n\r\nexport B='two words'\r\nC = \"x\r\ny\"\r\nEMPTY=\r\n"

@@ -115,16 +115,18 @@ def load_stored(
     elif launched_from and not (launched_from / os.path.expanduser(data.get("env_file") or "")).is_file():
         launched_from = None
     loaded = replace(_load(document, Path.cwd(), overrides, workspace_file, launched_from), is_stored=True)
-    if changed & {"boot_image", "boot_image.pip", "boot_image.conda"}:
-        return _with_dependencies(loaded)
-    if "boot_image.python" in changed:
-        if dependencies.conda:
-            return _with_dependencies(loaded)
-        dependencies = replace(dependencies, python=loaded.spec.boot_image.python or "")
-    if loaded.spec.builds_environment:
-        for problem in dependencies.problems:
-            document.fault(("boot_image",), problem)
-    return replace(loaded, dependencies=dependencies)
+    changes_python = "boot_image.python" in changed
+    if changed & {"boot_image", "boot_image.pip", "boot_image.conda"} or (changes_python and dependencies.conda):
+        dependencies = _with_dependencies(loaded).dependencies
+    else:
+        if changes_python:
+            dependencies = replace(dependencies, python=loaded.spec.boot_image.python or "")
+        if loaded.spec.builds_environment:
+            for problem in dependencies.problems:
+                document.fault(("boot_image",), problem)
+    # The next `resume` compares this folder with the code in the bucket.
+    spec = loaded.spec.model_copy(update={"workdir": data.get("workdir", ".")})
+    return replace(loaded, spec=spec, dependencies=dependencies)
 
 
 def _with_dependencies(loaded: Loaded) -> Loaded:
