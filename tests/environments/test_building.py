@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -10,9 +11,13 @@ from pathlib import Path
 import pytest
 
 from tests.packaging.test_workdir import git
+from tests.simcloud.hardware import Hardware
+from tests.simcloud.machine import Image, Machine
 from tests.simcloud.software import PIP_WHEEL, write_wheel
-from tests.support.clouds import UNBAKED, on_gcp
 from tests.support.user import TOOLS, write_files
+from tests.support.waiting import until
+from trainctl.agent.hosts.vm import VmHost
+from trainctl_images.recipe import PYTHON_TOOLS, SCRIPT, Recipe
 
 pytestmark = pytest.mark.long
 
@@ -45,7 +50,7 @@ def index(user, tmp_path):
 
 def test_a_rehearsal_builds_once_and_finds_a_missing_package(user, index):
     wanted = {"local": True, "python": PYTHON, "pip": ["greeting"]}
-    user.spec("python -c 'import torch'; greet", setup="pip install -q extra", boot_image=wanted, nodes=1)
+    user.spec("python -c 'import torch'; greet", setup="pip install -q extra", boot_image=wanted)
     user.up()
     assert user.logs()[-1] == "the script sees extra"
     assert "Trying with pip instead of uv." not in user.logs()
@@ -112,17 +117,25 @@ def test_a_conda_environment_is_built_and_activated(user, index, tmp_path):
     assert user.logs()[-3:] == ["tool set", "fast", "one"]
 
 
-@on_gcp
-def test_a_vm_has_the_chosen_python_with_uv_and_pip_and_installs_from_the_workdir(user, tmp_path):
-    (wheels := user.folder / "wheels").mkdir()
-    for name in ("first", "second", "third"):
-        write_wheel(wheels, name, "1", {f"{name}.py": ""})
-    wanted = UNBAKED | {"python": PYTHON, "pip": ["greeting", "wheels/first-1-py3-none-any.whl"]}
-    setup = "pip install -q wheels/second*; uv pip install -q --offline wheels/third*"
-    user.spec("python -c 'import first, second, third, greeting; print(greeting.TEXT)'", setup=setup, boot_image=wanted)
-    user.up()
-    assert user.logs()[-1] == "from the image"
-    assert "Trying with pip instead of uv." not in user.logs()
+def test_a_vm_has_the_chosen_python_and_both_pip_and_uv_install_into_it(software, tmp_path):
+    recipe = Recipe("base", python=PYTHON, torch=False, requirements="greeting")
+    files = [{"path": path, "content": text} for path, text in recipe.files.items()]
+    boot = {"write_files": files, "runcmd": [f"bash {SCRIPT}; echo exit $?"]}
+    vm = Machine(tmp_path / "vm", f"#cloud-config\n{json.dumps(boot)}", software, {}, [], Image(10), Hardware())
+    try:
+        until(lambda: vm.console.exists() and "\nexit " in vm.console.read_text())
+    finally:
+        vm.power_off()
+    assert vm.console.read_text().endswith("exit 0\n")
+    assert "Trying with pip instead of uv." not in vm.console.read_text()
+
+    first, second = (f"{name}-1-py3-none-any.whl" for name in ("first", "second"))
+    for name in ("first", "second"):
+        write_wheel(tmp_path, name, "1", {f"{name}.py": ""})
+    host = VmHost({"tools": f"{vm.root}{PYTHON_TOOLS}"}, tmp_path)
+    setup = f"pip install -q {first}; uv pip install -q --offline {second}; python -c 'import first, second, greeting'"
+    subprocess.run(["bash", "-ec", setup], cwd=tmp_path, env=host.environment(), check=True)
+    assert shutil.which("uv", path=host.environment()["PATH"]).startswith(str(vm.root))
 
 
 def test_a_package_that_takes_its_version_from_git_installs(user, index):
