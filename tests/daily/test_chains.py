@@ -45,7 +45,7 @@ def test_if_the_first_step_fails_no_later_vm_is_made_and_a_chain_holds_its_gpus_
     (tmp_path / "go").touch()
     until(lambda: not cloud.billing())
     assert [(run["state"], run["reason"]) for run in user.json("ls")[:2]] == [("cancelled", "earlier_run_failed")] * 2
-    assert len(list(cloud.folder.glob("*.address"))) == 1
+    assert len(list(cloud.folder.glob("tc-*.address"))) == 1
 
 
 def test_destroying_a_step_cancels_those_after_it_and_a_failed_run_is_not_waited_for(user, cloud):

@@ -179,7 +179,9 @@ class WaitingWorld(_Unlimited):
             self._requests_left = self.chance.randint(0, 12) if self._tellers else math.inf
             with contextlib.suppress(_KilledError):
                 outcome = Outcome(self._ends_at, self._reason, "")
-                followers.tell_followers(Bucket(self, self._before_tellers_request), self.job.after.run, outcome, self.now)
+                followers.tell_followers(
+                    Bucket(self, self._before_tellers_request), self.job.after.run, outcome, self.now
+                )
         super().second()
         may_start = self._reason is Reason.COMPLETED and self._is_told and self.now >= self._ends_at
         require(may_start or not any(group.allocations for group in self.market.groups), "a waiting run got a VM")

@@ -119,6 +119,7 @@ def test_wandb_and_mlflow_continue_one_run_across_attempts(user, tmp_path):
         for _ in range(2):
             with wandb.init() as run:
                 print("wandb-id", run.id, os.environ["WANDB_RESUME"])
+                wandb.log({"score": attempt, "note": "text"})
         with mlflow.start_run() as run:
             mlflow.log_param("folder", f"out-{attempt}")
             mlflow.log_metric("loss", 1, step=attempt)
@@ -127,9 +128,12 @@ def test_wandb_and_mlflow_continue_one_run_across_attempts(user, tmp_path):
         sys.exit(attempt == 1)
     """
     env = OFFLINE | {"MLFLOW_TRACKING_URI": f"file://{tmp_path}/mlruns", "MLFLOW_ALLOW_FILE_STORE": "true"}
+    env["WANDB_SWEEP_PARAM_PATH"] = "values.yaml"  # a converted sweep sets it
     user.env = with_extras(user.env)
-    user.spec("python train.py", {"train.py": script}, env=env, limits={"retries": 1})
+    files = {"train.py": script, "values.yaml": "lr: {value: 1}"}
+    user.spec("python train.py", files, env=env, limits={"retries": 1})
     run_id = user.up()["id"]
+    assert [point["value"] for point in user.json("metrics") if point["name"] == "score"] == [2]
     assert printed(user, "wandb-id") == [f"{run_id} allow", f"{run_id}-2 allow"] * 2
     assert printed(user, "mlflow-steps") == ["[1]", "[1, 2]"]
 
