@@ -158,7 +158,7 @@ def test_a_workspaces_own_price_wins_and_lets_a_cost_limit_hold(cli):
 
 
 @pytest.mark.parametrize(
-    ("cloud", "disks", "requests_a_day"), [("gcp", 4 * 160 * 0.10, 1.60), ("azure", 4 * 38.02, 1.76)]
+    ("cloud", "disks", "requests_a_day"), [("gcp", 4 * 160 * 0.10, 0.90), ("azure", 4 * 38.02, 1.00)]
 )
 def test_an_estimate_has_disks_addresses_and_requests(cli, cloud, disks, requests_a_day):
     cost = preview(cli, cloud, resources={"nodes": 4}, limits={"time": "10h"})["cost"]

@@ -116,6 +116,7 @@ def test_max_price_leaves_out_a_gpu_and_says_so_but_not_the_fallback(cli):
 def test_settings_that_cannot_have_their_effect_get_a_warning(cli, workspace, spec, warning):
     resources = SPOT | {"gpus": ["h100:8", "a100-80gb:8"]}
     write(resources=resources, failover=DEADLINE, run="torchrun train.py")
+    Path("train.py").touch()
     assert "warning" not in cli("validate").err.lower()
     write(workspace, resources=resources, **spec)
     assert warning in cli("validate").err

@@ -20,6 +20,7 @@ def job(tmp_path):
         **dict.fromkeys(["workdir", "output_dir", "checkpoint_dir"], tmp_path / "attempt"),
         step_file=tmp_path / "step",
         metrics=metrics,
+        vm_settings=None,
         warnings=SimpleNamespace(warn=warnings.setdefault),
     )
     (tmp_path / "attempt").mkdir()

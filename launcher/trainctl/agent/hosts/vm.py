@@ -32,7 +32,7 @@ class VmHost:
         self._config = config
         self._folder = folder
         self._python_environment = Path(config["tools"]).parent
-        self.image_python: str | None = str(self._python_environment.with_name("helper-python") / "bin/python")
+        self.image_python: str | None = str(self._python_environment.parent / "helper-python/bin/python")
         self.kernel_log_command = ["sudo", "dmesg"]
         self.booted = float(config.get("booted") or time.time())
         self._fabric_variables = folder / "fabric.env"
