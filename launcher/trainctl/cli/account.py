@@ -71,7 +71,7 @@ def selftest(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Prove the whole lifecycle on your account, with the smallest VMs. Exits 1 if a part fails."""
+    """Test trainctl on your account, with the smallest VMs. Costs money, and exits 1 if a part fails."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up, as after Ctrl-C
     signal.signal(signal.SIGHUP, signal.default_int_handler)
     report = options.client(workspace, cloud, yes).selftest(gpu=gpu, origin=origin)

@@ -41,7 +41,7 @@ def gc(
     workspace: WorkspacePath = None,
     as_json: Json = False,
 ) -> None:
-    """Remove what ended runs left. Live runs and results are never touched."""
+    """Remove the resources that ended runs left behind. Live runs and results are never touched."""
     leftovers = options.client(workspace, cloud).gc(everyone=everyone, dry_run=dry_run)
     if as_json:
         print_json(leftovers)

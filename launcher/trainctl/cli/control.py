@@ -24,7 +24,7 @@ def preempt(
     workspace: WorkspacePath = None,
     as_json: Json = False,
 ) -> None:
-    """A drill: take nodes away, as the cloud would."""
+    """Take nodes away as the cloud would, to test recovery."""
     if every_node == (node is not None):
         raise UsageError("Say which nodes to take away: give either --node N or --all.")
     if outage is not None and not every_node:
@@ -47,7 +47,7 @@ def extend(
     workspace: WorkspacePath = None,
     as_json: Json = False,
 ) -> None:
-    """Add to a live run's deadline, the watchdog's included."""
+    """Give a live run more time."""
     handle = options.client(workspace, cloud).get(run)
     handle.extend(time)
     report(handle._stored, handle._stored.status(), as_json, exit_on_failure=False)

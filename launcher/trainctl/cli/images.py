@@ -9,7 +9,7 @@ from trainctl.cli.options import DEFAULT_SPEC, CloudName, Json, Sets, SpecPath, 
 from trainctl.cli.terminal import print_json, say, table
 from trainctl.errors import CloudError
 
-app = typer.Typer(help="Boot images, baked once for each recipe.", no_args_is_help=True)
+app = typer.Typer(help="Manage the disk images that nodes boot from.", no_args_is_help=True)
 
 
 @app.command()
@@ -44,7 +44,7 @@ def bake(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Bake a spec's image ahead of its launch, unless it exists."""
+    """Build a spec's boot image before its launch, unless it exists."""
     image = options.client(workspace, cloud, yes).images.bake(spec, set=sets)
     if as_json:
         print_json(image)
@@ -60,7 +60,7 @@ def rm(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Delete an image. The next launch that needs it bakes it again, on the newest base."""
+    """Delete an image. The next launch that needs the image builds it again, from the newest base image."""
     removed = options.client(workspace, cloud, yes).images.remove(image)
     if as_json:
         print_json(removed)

@@ -13,7 +13,7 @@ from trainctl.errors import CloudError
 if TYPE_CHECKING:
     from trainctl.api import ModelVersion
 
-app = typer.Typer(help="The model registry: numbered versions that outlive their runs.", no_args_is_help=True)
+app = typer.Typer(help="Keep a run's outputs as numbered versions of a model.", no_args_is_help=True)
 
 Reference = Annotated[str, typer.Argument(metavar="NAME[@VERSION]", help="A number or an alias. Default: the latest.")]
 FILES_SHOWN = 20

@@ -47,7 +47,7 @@ def preview(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print it for a pull request.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show what a run would create, be allowed to do and cost. Needs no account."""
+    """Show a run's cloud resources, permissions and cost. Needs no account."""
     from trainctl.cli import review
     from trainctl.plan import policy
 
@@ -83,7 +83,7 @@ def export(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Write a standalone project that starts the run when it is applied."""
+    """Write a Terraform or Pulumi project that starts the run."""
     client = options.client(workspace, cloud)
     written = client.export(spec, to.value, into, set=sets, existing_workspace=existing, baked=baked)
     if as_json:

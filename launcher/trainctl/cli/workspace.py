@@ -11,7 +11,7 @@ from trainctl.cli.terminal import print_json, say, table
 if TYPE_CHECKING:
     from trainctl.clouds.base import ResourcePlan
 
-app = typer.Typer(help="The bucket, network and identities that a team's runs share.", no_args_is_help=True)
+app = typer.Typer(help="Manage the bucket, network and identities that runs share.", no_args_is_help=True)
 
 
 def _print(status: dict[str, Any], as_json: bool) -> None:
@@ -30,7 +30,7 @@ def show(cloud: CloudName = None, workspace: WorkspacePath = None, as_json: Json
 
 @app.command()
 def up(yes: Yes = False, cloud: CloudName = None, workspace: WorkspacePath = None, as_json: Json = False) -> None:
-    """Create the workspace, or bring it in line with the workspace file."""
+    """Create the workspace, or update it to match the workspace file."""
     from trainctl.cli import review
 
     def show(resources: "ResourcePlan") -> None:
