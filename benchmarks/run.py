@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import checkpoints
+import daily_loop
 import frameworks
 import long_runs
 import overhead
@@ -12,7 +13,7 @@ import staging
 import sweeps
 import tracking
 
-MODULES = (overhead, checkpoints, frameworks, sweeps, tracking, staging, long_runs)
+MODULES = (overhead, daily_loop, checkpoints, frameworks, sweeps, tracking, staging, long_runs)
 GROUPS = {module.__name__: module.BENCHMARKS for module in MODULES}
 BENCHMARKS = {name: benchmark for group in GROUPS.values() for name, benchmark in group.items()}
 
