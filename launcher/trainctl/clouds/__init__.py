@@ -1,9 +1,13 @@
 """Each cloud is a package here, whose `cloud.py` has its descriptor. Other code uses the protocols of `base` alone."""
 
-import importlib
+from __future__ import annotations
 
-from trainctl.clouds.base import Cloud, CloudDescriptor
-from trainctl.spec.workspace import Workspace
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # every local run's supervisor imports this package, and these would double the time of its start
+    from trainctl.clouds.base import Cloud, CloudDescriptor
+    from trainctl.spec.workspace import Workspace
 
 
 def descriptor(name: str) -> CloudDescriptor:

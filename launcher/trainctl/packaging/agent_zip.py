@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import io
+import os
 import zipfile
 from importlib import resources
 from pathlib import Path
@@ -16,12 +17,18 @@ def agent_zip() -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for package in PACKAGES:
-            folder = Path(str(resources.files(package)))
-            for path in sorted(folder.rglob("*")):
-                name = path.relative_to(folder.parent)
-                if path.is_file() and not any(part.startswith((".", "__pycache__", "static")) for part in name.parts):
-                    archive.writestr(zipfile.ZipInfo(name.as_posix()), path.read_bytes())
+            _add(archive, Path(str(resources.files(package))), package)
     return buffer.getvalue()
+
+
+def _add(archive: zipfile.ZipFile, folder: Path, name: str) -> None:
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith((".", "__pycache__", "static")):
+            continue
+        if entry.is_dir():
+            _add(archive, Path(entry), f"{name}/{entry.name}")
+        elif entry.is_file():
+            archive.writestr(zipfile.ZipInfo(f"{name}/{entry.name}"), Path(entry).read_bytes())
 
 
 def agent_digest() -> str:

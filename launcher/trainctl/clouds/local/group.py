@@ -21,11 +21,6 @@ class Group:
     folder: Path
 
     @property
-    def source(self) -> Path:
-        """The run's own copy of trainctl, which an upgrade cannot change under it."""
-        return self.folder / "source"
-
-    @property
     def delete_request(self) -> Path:
         return self.folder / "delete"
 

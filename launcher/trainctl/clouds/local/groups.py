@@ -1,24 +1,22 @@
 """Starts and stops local groups. Each is run by a supervisor process that outlives the launcher."""
 
 import contextlib
-import io
 import json
 import os
 import re
 import subprocess
 import sys
 import time
-import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from trainctl.clouds.base import Account, LaunchFailed, Route
+from trainctl.clouds.local import source
 from trainctl.clouds.local.gpus import visible_gpus
 from trainctl.clouds.local.group import MARKER, Group, vm_numbers
 from trainctl.clouds.local.machines import search_path
 from trainctl.failover.tick import begin
-from trainctl.records import keys
 from trainctl.records.job import Job
 from trainctl.records.placements import Placement
 from trainctl.records.reasons import Reason
@@ -56,8 +54,7 @@ class LocalGroups:
         if not job.after:
             begin(RunStore(bucket, job.id), job)
         group.folder.mkdir(parents=True, mode=0o700, exist_ok=True)
-        zipfile.ZipFile(io.BytesIO(bucket.get(keys.agent(job.agent)) or b"")).extractall(group.source)
-        arguments = [group.source, group.folder, bucket.url, job.id, json.dumps(visible_gpus())]
+        arguments = [source.unpacked(bucket, job.agent), group.folder, bucket.url, job.id, json.dumps(visible_gpus())]
         log = group.folder / "supervisor.log"
         with log.open("wb") as output:
             supervisor = subprocess.run(

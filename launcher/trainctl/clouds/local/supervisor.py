@@ -29,6 +29,8 @@ MAX_CRASHES = 3
 AFTER_GRACE = 5
 """A notice lasts this much longer than the grace, which makes 30 s, as on Azure."""
 PR_SET_CHILD_SUBREAPER = 36
+SOURCE = Path(__file__).parents[3]
+"""The agents run from the same copy of trainctl as this process."""
 
 _AGENT = """
 import json, pathlib, sys
@@ -59,7 +61,6 @@ class Vm:
             "secret": str(group.secret),
             "patience": job.timings.boot_patience,
         }
-        self._source = group.source
         self.agent: subprocess.Popen[bytes] | None = None
         self.placement = NOWHERE
 
@@ -68,7 +69,7 @@ class Vm:
         self._disk.mkdir(exist_ok=True)
         config = json.dumps(self._config | {"placement": placement})
         with self._log.open("ab") as log:
-            command = [sys.executable, "-c", _AGENT, str(self._source), config]
+            command = [sys.executable, "-c", _AGENT, str(SOURCE), config]
             self.agent = subprocess.Popen(command, cwd=self._disk, env=self._env, stdout=log, stderr=log)
         self.placement = placement
 
