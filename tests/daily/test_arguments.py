@@ -15,6 +15,12 @@ from trainctl.system.progress import Progress
 
 WORDS = ["--name", "a b", "$(id) 'q'", ""]
 SHOW = "printf '[%s]'"
+PREPARING = {
+    "prepare.py": "import os\nfrom text import (\n    tokens,\n)",
+    "text/__init__.py": "",
+    "text/tokens.py": "import os\nsize, words = os.environ['SIZE'], open('words.txt')",
+    "words.txt": "",
+}
 
 
 def with_words(run):
@@ -53,15 +59,29 @@ def test_arguments_that_would_miss_the_script_are_refused(run):
         ("pip install .", "train.py", True),
         (". venv/bin/activate  # for train.py", "train.py", False),
         ("make", "train.py", True),
+        ("python prepare.py", "text/tokens.py", True),
+        ("python prepare.py", "text/__init__.py", True),
+        ("python prepare.py", "words.txt", True),
+        ("python prepare.py", "train.py", False),
+        ("python -m prepare", "text/tokens.py", True),
+        ("python -m pip install -e .", "train.py", False),
     ],
 )
 def test_setup_is_repeated_when_a_file_that_it_reads_has_changed(tmp_path, setup, changed, repeats):
     files = {"deps/base.txt": "-r more.txt", "deps/more.txt": "", "install.sh": "pip install -r deps/base.txt"}
-    write_files(tmp_path, files | {"train.py": "", "pyproject.toml": ""})
+    write_files(tmp_path, files | PREPARING | {"train.py": "", "pyproject.toml": ""})
     node = SimpleNamespace(job=job(setup=setup), secrets={}, folder=tmp_path)
     before = setup_digest(node, tmp_path)
     write_files(tmp_path, {changed: "changed"})
     assert (setup_digest(node, tmp_path) != before) == repeats
+
+
+@pytest.mark.parametrize(("variable", "repeats"), [("SIZE", True), ("LR", False)])
+def test_setup_is_repeated_when_a_variable_that_its_python_code_reads_has_changed(tmp_path, variable, repeats):
+    write_files(tmp_path, PREPARING)
+    jobs = [job(setup="python prepare.py", env={variable: value}) for value in "12"]
+    first, second = (setup_digest(SimpleNamespace(job=one, secrets={}, folder=tmp_path), tmp_path) for one in jobs)
+    assert (first != second) == repeats
 
 
 def test_the_command_line_passes_them_on_and_a_model_is_registered_from_the_checkpoint(user):

@@ -65,6 +65,14 @@ def test_destroy_removes_kept_nodes_and_never_those_of_a_later_live_run(user, cl
     assert_nothing_left(cloud)
 
 
+def test_destroying_an_earlier_run_names_the_later_one_whose_kept_nodes_go(user):
+    user.spec("true", keep_nodes="1h")
+    first = user.up()
+    second = user.up("--on", first["id"])
+    assert f"Its nodes went on to {second['id']}" in user.run("destroy", first["id"]).err
+    assert user.json("status", second["id"])["kept_until"] is None
+
+
 @on_gcp
 @pytest.mark.long
 def test_kept_gpus_cost_and_count_and_the_watchdog_removes_them_if_the_agents_die(user, cloud):

@@ -99,6 +99,16 @@ def test_a_wrapped_number_is_read_and_what_gives_no_point_gets_a_warning(user):
     ]
 
 
+def test_a_secret_changes_no_number_and_shows_in_no_warning(user):
+    patterns = [rf"{name}=(?P<{name}>\w[\w.]*)" for name in ("loss", "rate")]
+    files = {".env": "SEED=42\nTOKEN=open-sesame"}
+    user.spec('echo "loss=1.42 rate=$TOKEN"', files, env_file=".env", metrics=patterns)
+    status = user.up()
+    assert status["metrics"] == {"loss": 1.42}
+    assert "loss=1.*** rate=***" in user.logs()
+    assert any("'***' as 'rate'" in text for text in status["warnings"])
+
+
 def test_a_sweep_ranks_its_trials_by_a_pattern(user):
     user.spec('echo "iter 1: loss $x"', metrics=PATTERN, sweep=block(2))
     best = user.up()["sweep"]["best"]

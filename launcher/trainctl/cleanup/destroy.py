@@ -117,7 +117,11 @@ def _follow_the_nodes(run: Run, damage: Damage) -> None:
     """Whoever destroys a run wants its nodes gone. If a later run is using them, that one must be named."""
     if not run.job.keep_nodes or (last := run.occupant()) is run:
         return
-    if outcome := last.status().outcome:
+    if outcome := (status := last.status()).outcome:
+        if status.is_kept:
+            damage.progress.note(
+                f"Its nodes went on to {last.job.id}, which has ended. They are removed too."
+            )
         teardown.remove(last, teardown.stop(last, damage, outcome), damage)
     else:
         raise CloudError(f"Its nodes still run {last.job.id}. To remove them, run 'trainctl destroy {last.job.id}'.")

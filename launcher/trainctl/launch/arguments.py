@@ -28,7 +28,8 @@ def with_arguments(loaded: Loaded, arguments: Sequence[str], progress: Progress)
         )
         run = f"set -- {words}; {run}"
     elif _ENDS_ELSEWHERE.search(plain):
-        raise UsageError("""At the end of this 'run', the arguments would not reach the script. Put "$@" after it.""")
+        advice = """Write "$@" right after the script's own arguments, as in: python train.py "$@" | tee log"""
+        raise UsageError(f"At the end of this 'run', the arguments would not reach the script. {advice}")
     else:
         run = f"{run.strip()} {words}"
     return dataclasses.replace(loaded, spec=loaded.spec.model_copy(update={"run": run}))

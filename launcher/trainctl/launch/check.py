@@ -5,7 +5,7 @@ import dataclasses
 from trainctl.clouds import open_cloud
 from trainctl.clouds.base import Cloud, Prices
 from trainctl.errors import CloudError, UsageError
-from trainctl.launch.scripts import script_warnings
+from trainctl.launch.scripts import editable_install_warnings, script_warnings
 from trainctl.plan import failover, inputs, purchase
 from trainctl.plan.build import Alternative, Plan
 from trainctl.plan.environment import environment_for
@@ -52,6 +52,7 @@ def check(
     for note in plan.machine.notes:
         progress.note(note)
     warnings = [*loaded.document.warnings, *plan.warnings(), *failover.warnings(plan, wanted, cloud.timings)]
+    warnings += [*purchase.warnings(spec), *editable_install_warnings(plan)]
     if not loaded.is_stored:
         warnings += script_warnings(spec, loaded.workdir)
     for warning in warnings:

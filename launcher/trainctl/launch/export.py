@@ -76,6 +76,11 @@ def export(
     from trainctl_infra.export.terraform import terraform_project
 
     project = terraform_project(standalone) if to == "terraform" else pulumi_project(standalone, slug(plan.name))
+    if plan.spec.resources.reservation:
+        project.warnings.append(
+            "An export cannot look its reservation up. Name the reservation's zone in the spec, and let limits.time "
+            "end before the reservation does."
+        )
     project.files["README.md"] = _readme(prepared, standalone, project, to, baked, alone)
     archive.seek(0)
     try:
@@ -143,11 +148,6 @@ def _readme(prepared: Prepared, standalone: ExportSpec, project: Project, to: st
         notes.append(
             f"The run has {len(plan.placements)} placements, and waits in the cloud until one has room. The apply "
             "reports an error for a zone that does not offer the machine: name the zones in the spec to avoid that."
-        )
-    if plan.spec.resources.reservation:
-        notes.append(
-            "An export cannot look its reservation up. Name the reservation's zone in the spec, and let limits.time "
-            "end before the reservation does."
         )
     if plan.moves and not alone:
         notes.append("The workspace must allow failover. If an earlier release made it, run `trainctl workspace up`.")

@@ -49,6 +49,7 @@ def prepare(
     for script in scripts_of(plan.spec):
         if entry := files.ignored_entry(script):
             progress.warn(f"'run' starts {script}, {_not_uploaded(entry)}")
+    _require_free_paths(plan.spec, files)
     assert plan.environment
     if not plan.environment.is_set_aside:
         for path in plan.environment.dependencies.paths:
@@ -75,6 +76,17 @@ def pack_code(files: workdir.Selection, archive: IO[bytes] | None) -> str:
         return bundle.pack(files.root, files.sizes, archive, version_files(files))
     except OSError as error:
         raise workdir.unreadable(error) from None
+
+
+def _require_free_paths(spec: Spec, files: workdir.Selection) -> None:
+    """A node would find this only after it has started, and has copied the input."""
+    for name, source in spec.inputs.items():
+        path = os.path.normpath(source.path) if source.path else None
+        if path and any(f"{entry}/".startswith(f"{path}/") for entry in files.sizes):
+            raise UsageError(
+                f"inputs.{name}.path: the workdir has '{path}' already. Choose another path, or add the line "
+                f"'/{path}' to .trainctlignore so that yours is not uploaded."
+            )
 
 
 def _not_uploaded(entry: str) -> str:

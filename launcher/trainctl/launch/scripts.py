@@ -1,4 +1,4 @@
-"""Warnings about the scripts that `run` starts: those that are missing, and those that Python cannot compile."""
+"""Warnings about a spec's commands: scripts that are missing or cannot be compiled, and harmful installs."""
 
 import os
 import re
@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+from trainctl.plan.build import Plan
 from trainctl.spec.faults import closest
 from trainctl.spec.model import Spec
 
@@ -15,6 +16,8 @@ MAX_SCRIPT_BYTES = 10**6
 _STARTS_A_SCRIPT = re.compile(r"python[\d.]*|torchrun|deepspeed|accelerate|mpirun|horovodrun|bash|sh|uv")
 _SCRIPT = re.compile(r"[\w.][\w./ -]*\.(py|sh)")
 _MAY_MAKE_FILES = re.compile(r"\b(git|curl|wget|tar|unzip|cp|mv|ln|rsync|gsutil|gcloud|make|jupyter|bash|sh)\b")
+_EDITABLE_INSTALL = re.compile(r"\bpip3? +install\b.* (-e|--editable)\b")
+_OWN_ENVIRONMENT = re.compile(r"venv|virtualenv|\bactivate\b")
 
 
 def scripts_of(spec: Spec) -> Iterator[str]:
@@ -44,6 +47,16 @@ def script_warnings(spec: Spec, workdir: Path) -> Iterator[str]:
         if similar or not _MAY_MAKE_FILES.search(f"{spec.setup}\n{earlier_lines}"):
             advice = f"Did you mean '{Path(name).with_name(similar)}'?" if similar else "Check the path and 'workdir'."
             yield f"'run' starts {name}, which is not in the workdir. {advice}"
+
+
+def editable_install_warnings(plan: Plan) -> Iterator[str]:
+    spec, setup = plan.spec, plan.spec.setup or ""
+    has_callers_python = not (plan.recipe or spec.container or spec.boot_image.local)
+    if has_callers_python and _EDITABLE_INSTALL.search(setup) and not _OWN_ENVIRONMENT.search(setup):
+        yield (
+            "On this machine, 'pip install -e' in 'setup' changes your own Python, and points it to a folder that is "
+            "deleted with the run. Set 'boot_image.local: true' to give the job an environment of its own."
+        )
 
 
 def _commands(text: str) -> Iterator[list[str]]:

@@ -8,6 +8,7 @@ from trainctl.records.hardware import FlexStart
 from trainctl.records.timings import Timings
 from trainctl.spec.faults import Problem
 from trainctl.spec.model import Spec
+from trainctl.spec.units import format_duration
 
 WEEK = 7 * 24 * 3600
 """This is the longest time for which flex-start gives VMs. A run queues as long, unless its spec says otherwise."""
@@ -35,6 +36,14 @@ def problems(spec: Spec) -> Iterator[Problem]:
     if wanted.flex_start and spec.sweep:
         message = "this is for one run, since a sweep's lanes would each come and go at their own time. Use spot."
         yield problem("resources.flex_start", message)
+
+
+def warnings(spec: Spec) -> Iterator[str]:
+    if spec.keep_nodes and spec.keep_nodes >= spec.time_limit:
+        yield (
+            f"keep_nodes: kept nodes count toward the time limit, so they go {format_duration(spec.time_limit)} after "
+            "the launch. Raise limits.time to keep them for longer."
+        )
 
 
 def flex_start_of(plan: Plan, timings: Timings) -> FlexStart | None:

@@ -21,6 +21,12 @@ _TORCHRUN_VERDICT = re.compile(r"\] failed \(exitcode: (-?\d+)\) local_rank: ")
 _TORCHRUN_CHATTER = re.compile(r"[WEI]\d{4} [\d:.]+ +\d+ .*torch/distributed/")
 
 
+class MaskedLine(str):
+    """A line from which a secret has been removed. Only numbers may be taken from `unmasked`."""
+
+    unmasked: str
+
+
 class LineSplitter:
     """A progress bar redraws its line with carriage returns. Only the latest drawing is kept.
 
@@ -56,17 +62,23 @@ class LineSplitter:
         if lines or was_empty:
             self._since = now
         if len(self._pending) > MAX_LINE or now - self._since > SHOW_UNFINISHED_AFTER:
-            masked = self.masked(self._pending)
-            cut = len(masked) - self._maybe_hidden(masked)
-            lines += [*self._take_above(), *filter(_as_shown, [masked[:cut]]), *self._take_below()]
-            self._pending = masked[cut:]
-        return [_as_shown(self.masked(line)) for line in lines]
+            cut = len(self._pending) - self._maybe_hidden(self._pending)
+            lines += [*self._take_above(), *filter(_as_shown, [self._pending[:cut]]), *self._take_below()]
+            self._pending = self._pending[cut:]
+        return list(map(self._for_the_log, lines))
 
     def rest(self) -> list[str]:
         rest = self._pending + self._escape + self._decoder.decode(b"", final=True)
         self._pending = self._escape = ""
         lines = [*self._take_above(), *([] if not rest or _is_erased(rest) else [rest]), *self._take_below()]
-        return [_as_shown(self.masked(line)) for line in lines]
+        return list(map(self._for_the_log, lines))
+
+    def _for_the_log(self, row: str) -> str:
+        if (masked := self.masked(row)) == row:
+            return _as_shown(row)
+        line = MaskedLine(_as_shown(masked))
+        line.unmasked = _as_shown(row)
+        return line
 
     def _write(self, text: str, now: float) -> list[str]:
         """Returns the lines that are final."""
@@ -109,13 +121,14 @@ class LineSplitter:
         rows, self._below = self._below, [""] * len(self._below)
         return [row for row in reversed(rows) if _as_shown(row).strip()]
 
-    def masked(self, text: str) -> str:
+    def masked(self, text: str, mask: str = MASK) -> str:
         for piece in self._hidden:
-            text = text.replace(piece, MASK)
+            text = text.replace(piece, mask)
         return text
 
     def _maybe_hidden(self, text: str) -> int:
-        """Counts the characters at the end that may be the beginning of a hidden text."""
+        """Counts the characters at the end that may be the beginning of a hidden text, and are no part of one yet."""
+        text = self.masked(text, "\n")  # no hidden piece has a line end
         starts = (n for piece in self._hidden for n in range(1, len(piece)) if text.endswith(piece[:n]))
         return max(starts, default=0)
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from trainctl.agent.commands.lines import MASK, MaskedLine
+
 MAX_MATCHED_CHARACTERS = 4096
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _WRAPPING = re.compile(r"^(tensor)?[(\[]*|[.;%)\]]*$")
@@ -62,16 +64,20 @@ def _in_tensorboard(name: str) -> str:
 def match_lines(
     patterns: Sequence[re.Pattern[str]], lines: Iterable[str], on_no_number: Callable[[str, str], None]
 ) -> Iterator[Point]:
-    """Yields a point for each line that has one. All patterns that match a line share its step."""
+    """Yields a point for each line that has one. All patterns that match a line share its step.
+
+    A line is matched as it was printed, since a secret like `42` would otherwise turn 1.42 into 1.
+    """
     for line in lines:
-        text, values = _COLOUR.sub("", line[:MAX_MATCHED_CHARACTERS]), dict[str, float]()
+        printed = line.unmasked if isinstance(line, MaskedLine) else line
+        text, values = _COLOUR.sub("", printed[:MAX_MATCHED_CHARACTERS]), dict[str, float]()
         for match in filter(None, (pattern.search(text) for pattern in patterns)):
             for name, number in match.groupdict().items():
                 try:
                     values[name] = float(_WRAPPING.sub("", (number or "").replace(",", "")))
                 except ValueError:
                     if number:
-                        on_no_number(name, number)
+                        on_no_number(name, number if printed is line or number in line else MASK)
         step = values.pop("step", None)
         if values:
             yield Point(int(step) if step is not None and abs(step) < 2**53 else None, values)

@@ -47,6 +47,7 @@ class Preparation:
         self._retries = Retries(node)
         self._abandoned = threading.Event()
         self._has_begun = False
+        self._has_just_staged_inputs = False
         self.phase = Phase.STAGING
         self.failure: Stop | None = None
         self.key = ""
@@ -134,6 +135,7 @@ class Preparation:
         successor.clear_earlier_run()
         if was_done:
             stage_inputs(node, may_retry=False)
+            self._has_just_staged_inputs = True
             self._fetch_code(new := node.folder / "workdir.new")
             if successor.reuses_setup(new):
                 write_login_script(node, inside=True)
@@ -228,7 +230,9 @@ class Preparation:
         node.checkpoint_dir.mkdir(exist_ok=True)
         node.scratch_dir.mkdir(exist_ok=True)
         node.scratch_dir.chmod(0o1777)  # it may be TMPDIR, which apt uses as another user
-        stage_inputs(node, may_retry=self._retries.has_trained())
+        if not self._has_just_staged_inputs:
+            stage_inputs(node, may_retry=self._retries.has_trained())
+        self._has_just_staged_inputs = False
 
     def _run_step(
         self,

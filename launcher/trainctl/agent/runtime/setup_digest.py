@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -13,11 +14,12 @@ from trainctl.agent.node import Node
 from trainctl.system.folders import files_below, sha256_of
 
 _PACKAGING = ("pyproject.toml", "setup.py", "setup.cfg", "uv.lock", "poetry.lock", "environment.y*ml", "requirements*")
-_FOLLOWED = (".sh", ".bash", ".txt", ".in")
+_FOLLOWED = (".sh", ".bash", ".txt", ".in", ".py")
 """A file of these kinds may name others."""
 _MAX_FOLLOWED_BYTES = 2**16
 _COMMENT_OR_SOURCE = re.compile(r"(?m)(^|\s)#.*|(^|[;&|])\s*\.\s")
 _WORD = re.compile(r"""(?P<editable>(?:-e|--editable)[ ='"]*)?(?P<name>[\w./+-]+)""")
+_IMPORT = re.compile(r"(?m)(?:\bfrom +\.*([\w.]*) +)?(?:\bimport +|\s-m +)(\([^)]*|[\w., ]+)")
 _OF_INSTALLERS = re.compile(r"(PIP|UV|CONDA|MAMBA)_\w+")
 
 
@@ -30,9 +32,12 @@ def setup_digest(node: Node, code: Path) -> str:
     files = set(_packaging_files(code)) if texts else set()
     followed = set[Path]()
     for text, folder in texts:  # the list grows
-        for path in {*_named_in(text, code), *_named_in(text, folder)} - followed:
-            followed.add(path)
-            if path.name in text and path.suffix in _FOLLOWED and path.stat().st_size < _MAX_FOLLOWED_BYTES:
+        named = {*_named_in(text, code), *_named_in(text, folder)}
+        modules = {*_imported_in(text, code), *_imported_in(text, folder)}
+        files |= named | modules
+        for path in {path for path in named if path.name in text and path.suffix in _FOLLOWED} | modules:
+            if path not in followed and path.stat().st_size < _MAX_FOLLOWED_BYTES:
+                followed.add(path)
                 texts.append((path.read_text(errors="replace"), path.parent))
     whole, values = "\n".join(text for text, _ in texts), job.env | node.secrets
     words = set(re.findall(r"\w+", whole))
@@ -41,7 +46,7 @@ def setup_digest(node: Node, code: Path) -> str:
         "commands": [job.setup, steps, job.launcher],
         "environment": job.environment and asdict(replace(job.environment, ignored=())),
         "container": job.container and asdict(job.container),
-        "files": {str(path.relative_to(code)): sha256_of(path) for path in files | followed},
+        "files": {str(path.relative_to(code)): sha256_of(path) for path in files},
         "variables": {name: value for name, value in values.items() if name in words or _OF_INSTALLERS.match(name)},
         "inputs": {name: version.read_text() for name in read if (version := input_version(node, name)).exists()},
         "places": [
@@ -63,3 +68,14 @@ def _named_in(text: str, code: Path) -> Iterator[Path]:
             continue
         is_editable = word["editable"] and (code / name).is_dir()
         yield from _packaging_files(code / name) if is_editable else files_below(code / name)
+
+
+def _imported_in(text: str, folder: Path) -> Iterator[Path]:
+    """Yields the modules in the folder that Python code imports, or that `python -m` starts, and their packages."""
+    for package, names in _IMPORT.findall(text):
+        for name in re.findall(r"[\w.]+", names):
+            parts = [part for part in f"{package}.{name}".split(".") if part]
+            for count in range(1, len(parts) + 1):
+                module = folder.joinpath(*parts[:count])
+                candidates = (module.with_suffix(".py"), module / "__init__.py", module / "__main__.py")
+                yield from filter(os.path.isfile, candidates)

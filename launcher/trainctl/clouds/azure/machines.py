@@ -38,7 +38,7 @@ class AzureMachines:
             message = f"{quoted(typed)} is not an Azure image. Try '{images.PLAIN}', or the id of a gallery's version."
             problems.append(Problem("boot_image.base", message))
         if spec.resources.flex_start:
-            message = "Azure has no flex-start. Use 'spot: true' and launch with --queue, or use a reservation."
+            message = "Azure has no flex-start. Use 'spot: true' and launch with --queue."
             problems.append(Problem("resources.flex_start", message))
         tags = self.config.settings.tags | spec.labels
         if len(tags) > (most := MAX_TAGS - OUR_TAGS):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from trainctl.clouds import descriptor
 from trainctl.clouds.base import ResourceChange, ResourcePlan
 from trainctl.clouds.pulumi.groups import disk_note
 from trainctl.clouds.pulumi.image_builder import ImageBuilder, assumed_image, with_assumed_images
@@ -14,6 +15,7 @@ from trainctl.plan.build import Plan
 from trainctl.plan.catalog import Catalog
 from trainctl.records.job import Job
 from trainctl.spec.units import format_duration
+from trainctl.spec.workspace import REMOTE_CLOUDS
 from trainctl.system.progress import Progress
 
 
@@ -40,7 +42,7 @@ class PulumiPlanner:
         captured = self._capture(by_stack | {"run": [programs.run(job, job.zones[0])]})
         disk = disk_note(job) + " The base's size and version, and the zones, are settled at launch."
         grants = captured.grants + required_grants(job, self.config.required_grant)
-        notes = [disk, *_machine_notes(plan, job), *captured.notes, *mount_notes(job)]
+        notes = [disk, *_machine_notes(plan, job), *captured.notes, *mount_notes(job), *_other_cloud_notes(plan)]
         return ResourcePlan(captured.stacks, grants, notes, round(monthly_usd, 2))
 
     def of_workspace(self) -> ResourcePlan:
@@ -86,9 +88,24 @@ def _machine_notes(plan: Plan, job: Job) -> Iterator[str]:
             "The reservation is looked up at launch, which settles its zone, its model and its end. It bills whether "
             "or not it is used. The costs here are list prices, unless the workspace file has yours."
         )
+    if job.keep_nodes:
+        yield (
+            f"The nodes are kept for up to {format_duration(job.keep_nodes)} after the command ends, at the same "
+            "hourly cost. That counts toward the limits, so the worst case includes it."
+        )
     if job.flex_start:
         yield (
             f"The run queues for up to {format_duration(job.flex_start.wait)}, at no cost. Its VMs then last "
             f"{format_duration(job.flex_start.duration)}, and none is replaced. The costs here are those on demand, "
             "without flex-start's discount."
         )
+
+
+def _other_cloud_notes(plan: Plan) -> Iterator[str]:
+    if not plan.spec.inputs:  # this spares most previews the import of the other clouds
+        return
+    others = {descriptor(name).storage_scheme for name in REMOTE_CLOUDS if name != plan.spec.cloud}
+    for name, source in plan.spec.inputs.items():
+        if source.scheme in others:
+            access = "" if source.secrets else "It must be public, or have a key in the input's 'secrets'. "
+            yield f"The input '{name}' is in another cloud. {access}That cloud bills for all that each node reads."
