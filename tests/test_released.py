@@ -17,7 +17,7 @@ from trainctl.web.app import make_app as make_web_app
 
 pytestmark = pytest.mark.recorded
 
-USERS_OWN = {"env", "labels", "metrics", "params", "inputs", "metadata", "space", "values"}
+USERS_OWN = {"env", "labels", "metrics", "params", "settings", "inputs", "metadata", "space", "values"}
 """The keys below these are the user's own words, or a cloud's."""
 COMPONENTS = [f"trainctl_infra.{cloud}.{part}" for cloud in ("gcp", "azure") for part in ("workspace", "image", "run")]
 

@@ -87,7 +87,7 @@ def test_a_save_that_outlasts_the_notice_leaves_the_one_before_and_status_counts
     user.run("preempt", "--node", 0)
     assert user.json("wait")["history"][0]["steps_lost"] == 30
     assert user.logs()[-1] == "step-100.pt"
-    assert "preempted, with notice  30" in user.run("status").out
+    assert "node 0 was preempted, with notice  30" in user.run("status").out
 
 
 def test_a_file_or_a_folder_that_is_rewritten_all_the_time_is_still_published_whole(user):

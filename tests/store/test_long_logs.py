@@ -63,7 +63,7 @@ def _one_thread(monkeypatch):
 
 
 def numbers(printed):
-    return [int(line.at) for _, line in printed]
+    return [int(one.line.at) for one in printed]
 
 
 def test_five_thousand_chunks_are_few_objects_and_their_tail_takes_few_requests():

@@ -68,6 +68,7 @@ def print_status(run: Run, status: Status) -> None:
     limit = "" if outcome or status.awaits_earlier_run else f", until {clock(status.deadline)} at most"
     machine = status.placement.machine if status.placement else job.machine
     split = dataclasses.asdict(time_split(run.store, status))
+    is_purged = bool(outcome) and run.launch.is_purged()
     rows = [
         ("name", f"{job.name}, by {job.owner}"),
         ("nodes", f"{nodes}, on {run.cloud.label}" + (f", {machine}" if job.image or job.vm else "")),
@@ -76,10 +77,10 @@ def print_status(run: Run, status: Status) -> None:
         ("spent on", ", ".join(f"{what} {elapsed(seconds)}" for what, seconds in split.items() if seconds is not None)),
         ("attempts", f"{status.attempts}, with {plural(status.preemptions, 'preemption')}"),
         ("cost", dollars(status.cost_usd) + (" (estimated)" if status.cost_usd else "")),
-        ("results", run.outputs_url),
+        ("results", "purged" if is_purged else run.outputs_url),
     ]
     history = status.history if outcome else status.history.as_of(status.now)
-    for place, point in enumerate(kept := history.kept(job.keep), 1):
+    for place, point in enumerate(kept := () if is_purged else history.kept(job.keep), 1):
         if place <= MOST_CHECKPOINTS or place > len(kept) - 3:
             rows.append((f"checkpoint {place}", describe(history, point)))
     if (last := latest(run, status)).values and not job.sweep:
@@ -106,6 +107,9 @@ def print_status(run: Run, status: Status) -> None:
         say(f"\n{table([heads, *(_attempt_row(attempt, status) for attempt in attempts)], '  ')}\n")
     for warning in warnings(run.store, status):
         say(f"warning: {warning}", fg="yellow")
+    if is_purged:
+        say("It was purged, so its logs, metrics, checkpoints and outputs are gone.")
+        return
     if board:
         board.print_best(has_ended=bool(outcome))
         return
@@ -137,7 +141,12 @@ def _whereabouts(status: Status) -> Iterator[tuple[str, str]]:
 
 
 def _attempt_row(attempt: AttemptSummary, status: Status) -> tuple[object, ...]:
-    causes = {Cause.FAILED: "failed", Cause.NOTICE: "preempted, with notice", Cause.LOST: "a node was lost"}
+    node = "a node" if attempt.node is None else f"node {attempt.node}"
+    causes = {
+        Cause.FAILED: "failed",
+        Cause.NOTICE: f"{node} was preempted, with notice",
+        Cause.LOST: f"{node} was lost",
+    }
     ended = causes[attempt.ended_by] if attempt.ended_by else status.outcome.reason if status.outcome else ""
     lost = "unknown" if attempt.steps_lost is None else attempt.steps_lost
     recovery = "" if attempt.recovery_seconds is None else elapsed(attempt.recovery_seconds)

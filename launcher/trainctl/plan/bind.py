@@ -157,6 +157,7 @@ def bind(plan: Plan, launch: LaunchDetails) -> Job:
         keep_nodes=spec.keep_nodes,
         after=After(launch.after, seconds) if launch.after else None,
         tells_followers=True,
+        on_demand_usd=plan.machine.on_demand_usd if plan.machine.is_sold_on_demand else None,
         git=launch.git,
         container=Container(**spec.container.model_dump()) if spec.container else None,
         inputs=as_given(spec.inputs) if launch.inputs is None else launch.inputs,

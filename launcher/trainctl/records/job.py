@@ -168,6 +168,8 @@ class Job:
     """With this too, `deadline` is the latest that there can be."""
     tells_followers: bool = False
     """The agents of earlier releases start no run that waits for theirs."""
+    on_demand_usd: float | None = None
+    """One node of the first machine costs this much an hour on demand. Earlier releases did not record it."""
 
     @property
     def as_group(self) -> "Job":

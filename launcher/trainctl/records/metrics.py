@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,9 @@ class MetricChunk:
     columns: tuple[Column, ...]
     unreadable: int = 0
     """This many lines were not a JSON object of numbers."""
+    began: float | None = None
+    """The agent read the first line at this time, and the last at `ended`. Earlier releases recorded neither."""
+    ended: float | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ def as_number(value: float) -> Number:
     return value if math.isfinite(value) else json.dumps(value)
 
 
-def chunk_of(vm: str, lines: Iterable[LogLine]) -> MetricChunk:
+def chunk_of(vm: str, lines: Sequence[LogLine]) -> MetricChunk:
     columns: dict[tuple[str, int], Column] = {}
     unreadable = 0
     for line in lines:
@@ -54,7 +57,8 @@ def chunk_of(vm: str, lines: Iterable[LogLine]) -> MetricChunk:
                 column = columns[name, line.attempt] = Column(name, line.attempt, [], [])
             column.steps.append(step)
             column.values.append(as_number(value))
-    return MetricChunk(vm, tuple(columns.values()), unreadable)
+    began, ended = (lines[0].at, lines[-1].at) if lines else (None, None)
+    return MetricChunk(vm, tuple(columns.values()), unreadable, began, ended)
 
 
 def parse_point(text: str) -> tuple[int | None, dict[str, float]]:

@@ -11,14 +11,19 @@ def saved_seconds(history: History, manifest: str | None, unsure: float = 0) -> 
 
     Each of those is counted `unsure` seconds short, since a point is published after its files were written.
     """
-    total, before = 0.0, len(history.attempts) + 1
+    return sum(max(0.0, seconds - unsure) for seconds in saved_by_attempt(history, manifest).values())
+
+
+def saved_by_attempt(history: History, manifest: str | None) -> dict[int, float]:
+    """Returns how many of each attempt's first seconds went into a restore point, by the attempt's number."""
+    seconds, before = {}, len(history.attempts) + 1
     for point in reversed(history.checkpoints):
         if point.manifest == manifest and 0 < point.attempt < before:
             attempt = history.attempts[point.attempt - 1]
             saved_at = min(point.at, attempt.end.at) if attempt.end else point.at
-            total += max(0.0, saved_at - attempt.start.at - unsure)
+            seconds[point.attempt] = max(0.0, saved_at - attempt.start.at)
             manifest, before = attempt.start.checkpoint, point.attempt
-    return total
+    return seconds
 
 
 def seconds_on_demand(training: float, start: float, tick: float) -> float:

@@ -1,10 +1,12 @@
 """What happened to each attempt, and what that cost."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 
 from trainctl.records.log import Attempt, Cause, History
 from trainctl.records.reasons import State
 from trainctl.records.status import Status
+from trainctl.store.metrics import first_logged_step, last_logged_step
 from trainctl.store.run import RunStore
 
 MISSED_HEARTBEATS = 4
@@ -52,7 +54,24 @@ def attempt_history(store: RunStore, status: Status) -> list[AttemptSummary]:
                 spot=placement.spot,
             )
         )
+    if _repeats_the_saved_step(store, history, summaries):
+        return [replace(one, steps_lost=one.steps_lost + 1) if one.steps_lost else one for one in summaries]
     return summaries
+
+
+def _repeats_the_saved_step(store: RunStore, history: History, summaries: list[AttemptSummary]) -> bool:
+    """A script that counts from 0 goes on from `step-50` with step 50. If it had logged step 81, it lost 32 steps.
+
+    The library and the trainers report how many steps are done, which is then more than the last logged step.
+    A script counts alike in every attempt, so only the first restart that lost steps is looked at.
+    """
+    for index, (one, following) in enumerate(itertools.pairwise(summaries)):
+        if one.steps_lost and one.to_step is not None:
+            logged = last_logged_step(store, history.attempts[index])
+            if logged is None or logged < one.to_step:
+                return False
+            return first_logged_step(store, history.attempts[index + 1]) == following.from_step
+    return False
 
 
 def attempt_ends(store: RunStore, status: Status) -> list[float | None]:

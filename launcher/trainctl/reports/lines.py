@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from heapq import merge
@@ -13,8 +12,6 @@ from trainctl.records.study import Trial
 from trainctl.runs.run import Run
 from trainctl.store.logs import Cursor, LogReader, Printed
 from trainctl.system.text import plural
-
-RECENT = 1000
 
 
 @dataclass(frozen=True)
@@ -70,14 +67,19 @@ class Lines:
         return self._selection.node is None or bool(history.attempts or self._run.status().outcome)
 
     def _labelled(self, printed: Iterable[Printed]) -> Iterator[Line]:
+        return (line for _, line in self.selected(printed))
+
+    def selected(self, printed: Iterable[Printed]) -> Iterator[tuple[Printed, Line]]:
+        """Yields those of the reader's lines that are selected, each as it is stored and as it is shown."""
         history, node, attempt = self._run.store.history, self._selection.node, self._selection.attempt
         ranks = history.ranks
-        for vm, line in printed:
+        for stored in printed:
+            vm, line = stored.vm, stored.line
             if line.attempt > len(history.attempts):
                 ranks = (history := self._run.store.replay()).ranks
             labelled = Line(line.at, ranks.get((line.attempt, vm)), vm, line.attempt, line.text)
             if attempt in (None, line.attempt) and (node is None or labelled.label == f"node-{node}"):
-                yield labelled
+                yield stored, labelled
 
 
 class SweepLines:
@@ -142,17 +144,3 @@ def lines_so_far(run: Run, selection: Selection, tail: int | None) -> Iterable[L
         raise UsageError(f"--attempt: {run.job.id} has had {attempts}. Give one of those, or 0 for its setup.")
     lines = lines_of(run, selection)
     return lines.new() if tail is None else lines.last(tail)
-
-
-@dataclass(frozen=True)
-class Recent:
-    lines: list[Line]
-    cursor: Cursor
-    skipped: bool
-
-
-def recent_lines(run: Run, after: Cursor) -> Recent:
-    """Returns the last lines after a cursor. With an empty one, the beginning of a long log is not read."""
-    lines = Lines(run, EVERYTHING, dict(after))
-    last = list(deque(lines.new(), RECENT + 1)) if after else lines.last(RECENT + 1)
-    return Recent(last[-RECENT:], lines.reader.cursor, len(last) > RECENT)

@@ -1,5 +1,6 @@
 """The curves that a run has logged, and those of its machines."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainctl.records.log import History
-from trainctl.records.metrics import MetricChunk
+from trainctl.records.metrics import Column, MetricChunk
 from trainctl.runs.run import Run
 from trainctl.store.metrics import MetricReader
 
@@ -22,16 +23,17 @@ class Curve:
     steps: NDArray[np.int64]
     """The steps rise. For a machine's curve they are seconds since the launch."""
     values: NDArray[np.float64]
+    times: NDArray[np.float64] | None = None
+    """These are seconds since the launch, and never fall. A run of an earlier release has none."""
 
     def points(self) -> Iterator[tuple[int, float]]:
         for first in range(0, len(self.steps), _BATCH):
             part = slice(first, first + _BATCH)
             yield from zip(self.steps[part].tolist(), self.values[part].tolist(), strict=True)
 
-    def between(self, low: float, high: float) -> "Curve":
-        """Keeps one point beyond each end, so that the line reaches the edge."""
-        part = slice(max(0, int(self.steps.searchsorted(low)) - 1), int(self.steps.searchsorted(high, "right")) + 1)
-        return Curve(self.name, self.steps[part], self.values[part])
+    def part(self, indices: slice | NDArray[np.intp]) -> "Curve":
+        times = None if self.times is None else self.times[indices]
+        return Curve(self.name, self.steps[indices], self.values[indices], times)
 
     def thinned(self, stretches: int) -> "Curve":
         """Each stretch keeps its lowest and highest point, and one that is not finite. So no spike is lost."""
@@ -43,21 +45,36 @@ class Curve:
         picks = [np.where(finite, rows, np.inf).argmin(1), np.where(finite, rows, -np.inf).argmax(1)]
         broken = (starts + finite.argmin(1))[~finite.all(1)]
         kept = np.unique(np.concatenate([*(starts + pick for pick in picks), broken, [0, count - 1]]))
-        return Curve(self.name, self.steps[kept], self.values[kept])
+        return self.part(kept)
 
 
 class _Logged:
-    """One name's points from one node in one attempt. A missing step is NaN."""
+    """One name's points from one node in one attempt. A missing step or time is NaN."""
 
     def __init__(self) -> None:
-        self.steps: list[int | None] = []
-        self.values: list[float | str] = []
-        self._arrays = np.empty((2, 0))
+        self._steps: list[int | None] = []
+        self._values: list[float | str] = []
+        self._timed: list[int] = []
+        """These are the indices of each chunk's first and last point, whose times are known."""
+        self._times: list[float] = []
+        self._arrays = np.empty((3, 0))
+
+    def add(self, column: Column, began: float, ended: float) -> None:
+        if len(column.steps) > 1:
+            self._timed.append(len(self._steps))
+            self._times.append(began)
+        self._steps += column.steps
+        self._values += column.values
+        self._timed.append(len(self._steps) - 1)
+        self._times.append(ended)
 
     def arrays(self) -> NDArray[np.float64]:
-        if self.steps:
-            self._arrays = np.hstack([self._arrays, [np.array(part, float) for part in (self.steps, self.values)]])
-            self.steps, self.values = [], []
+        """Returns the steps, values and times. A chunk's points are taken to be evenly spread over its time."""
+        if self._steps:
+            times = np.interp(np.arange(len(self._steps)), self._timed, self._times)
+            new = [np.array(self._steps, float), np.array(self._values, float), times]
+            self._arrays = np.hstack([self._arrays, new])
+            self._steps, self._values, self._timed, self._times = [], [], [], []
         return self._arrays
 
 
@@ -85,29 +102,30 @@ class Metrics:
         return [self._curves[name] for name in sorted(self._curves)]
 
     def _take(self, chunks: Iterable[MetricChunk], history: History) -> None:
-        ranks = history.ranks
+        ranks, created = history.ranks, self._run.job.created
         for chunk in chunks:
             self.unreadable += chunk.unreadable
+            began, ended = (math.nan if at is None else at - created for at in (chunk.began, chunk.ended))
             for column in chunk.columns:
                 if (column.attempt, chunk.vm) not in ranks and column.attempt > len(history.attempts):
                     ranks = (history := self._run.store.replay()).ranks
                 rank = ranks.get((column.attempt, chunk.vm), 0)
                 name = f"system/node-{rank}/{column.name}" if self._system else column.name
-                logged = self._logged[name][column.attempt, -rank]
-                logged.steps += column.steps
-                logged.values += column.values
+                self._logged[name][column.attempt, -rank].add(column, began, ended)
                 self._curves.pop(name, None)
 
 
 def _joined(name: str, logged: dict[tuple[int, int], _Logged]) -> Curve:
     """An attempt replaces all that earlier ones logged from its first step on. Within one, the lowest rank wins."""
-    steps, values = np.empty((2, 0))
+    steps, values, times = np.empty((3, 0))
     for attempt in sorted({attempt for attempt, _ in logged}):
         following = steps.max(initial=-1) + 1
         parts = [logged[source].arrays() for source in sorted(logged) if source[0] == attempt]
-        new = np.hstack([np.where(np.isnan(at), following + np.arange(len(at)), at) for at, _ in parts])
+        new = np.hstack([np.where(np.isnan(at), following + np.arange(len(at)), at) for at, _, _ in parts])
         kept = steps < new.min()
         steps, values = np.hstack([steps[kept], new]), np.hstack([values[kept], *(part[1] for part in parts)])
+        times = np.hstack([times[kept], *(part[2] for part in parts)])
     order = steps.argsort(kind="stable")
     last = order[np.append(np.diff(steps[order]) != 0, True)]
-    return Curve(name, steps[last].astype(np.int64), values[last])
+    rising = None if np.isnan(times).any() else np.maximum.accumulate(times[last])
+    return Curve(name, steps[last].astype(np.int64), values[last], rising)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from trainctl.failover.policy import plan_route
-from trainctl.records.progress import saved_seconds
+from trainctl.records.progress import saved_by_attempt
 from trainctl.records.status import Status
 from trainctl.reports.attempts import attempt_ends
 from trainctl.spec.units import format_duration
@@ -78,7 +78,7 @@ def time_split(store: RunStore, status: Status) -> TimeSplit:
     else:
         attempts = zip(status.history.attempts, attempt_ends(store, status), strict=True)
         spans = [max(0.0, (ended or end) - attempt.start.at) for attempt, ended in attempts]
-        training = min(sum(spans), _kept_seconds(status, spans))
+        training = min(sum(spans), sum(kept_seconds(status, spans).values()))
         repeated = sum(spans) - training
         waiting = min(status.seconds if status.job.queued else status.usage.waited, status.seconds - sum(spans))
     starting = status.seconds - training - waiting - (repeated or 0)
@@ -89,11 +89,12 @@ def time_split(store: RunStore, status: Status) -> TimeSplit:
     return TimeSplit(shown(training), shown(starting), shown(waiting), None if repeated is None else shown(repeated))
 
 
-def _kept_seconds(status: Status, spans: list[float]) -> float:
+def kept_seconds(status: Status, spans: list[float]) -> dict[int, float]:
+    """Given how long each attempt ran, it returns how much of that was not lost, by the attempt's number."""
     history = status.history
     if not history.attempts:
-        return 0.0
+        return {}
     last = history.attempts[-1]
     if last.close and not status.outcome:
-        return saved_seconds(history, history.resume_from(status.job.keep))
-    return saved_seconds(history, last.start.checkpoint) + spans[-1]
+        return saved_by_attempt(history, history.resume_from(status.job.keep))
+    return saved_by_attempt(history, last.start.checkpoint) | {last.number: spans[-1]}

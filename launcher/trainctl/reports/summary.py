@@ -12,6 +12,7 @@ from trainctl.records.status import Status
 from trainctl.records.study import Study, Trial
 from trainctl.reports.attempts import AttemptSummary, attempt_history, last_progress
 from trainctl.reports.placement import time_split, wait_of
+from trainctl.reports.settings import settings_of
 from trainctl.reports.warnings import warnings
 from trainctl.runs.restore_points import state_of
 from trainctl.runs.run import Run
@@ -72,6 +73,9 @@ def summary(run: Run, status: Status) -> Summary:
         "step": last.step,
         "git": job.git and dataclasses.asdict(job.git),
         "labels": job.labels,
+        "settings": settings_of(job),
+        "purged": bool(outcome) and run.launch.is_purged(),
+        "on_demand_cost_usd": None if job.on_demand_usd is None else round(status.node_hours * job.on_demand_usd, 4),
         "cost_usd": None if status.cost_usd is None else round(status.cost_usd, 4),
         "created": moment(job.created, "milliseconds"),
         "deadline": moment(status.deadline),

@@ -66,6 +66,13 @@ def recall(run_id: str) -> LaunchRecord | None:
     return None
 
 
+def last_change() -> int:
+    """Returns when a launch was last remembered or forgotten, in nanoseconds since the epoch."""
+    with contextlib.suppress(OSError):
+        return (home() / "launches").stat().st_mtime_ns
+    return 0
+
+
 def all_launches(damaged: Callable[[str, RecordError], None] = lambda run_id, error: None) -> list[LaunchRecord]:
     """The newest comes first. A damaged record hides no other."""
     remembered = []

@@ -3,9 +3,10 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from heapq import merge
+from typing import NamedTuple
 
 from trainctl.records import codec
 from trainctl.records.nodes import LogChunk, LogLine
@@ -20,8 +21,15 @@ CLOCK_SLACK = 5
 
 Cursor = dict[str, int]
 """A cursor counts the chunks that have been read of each node."""
-Printed = tuple[str, LogLine]
-"""A VM's name, and one of its lines."""
+Position = tuple[int, int]
+"""A line's position among its node's lines is the number of its chunk, and its index in that chunk."""
+
+
+class Printed(NamedTuple):
+    vm: str
+    line: LogLine
+    node: str
+    position: Position
 
 
 @dataclass(frozen=True)
@@ -45,12 +53,24 @@ class LogReader:
 
     def new_lines(self) -> Iterator[Printed]:
         """Yields the lines after the cursor, merged by time, and moves the cursor."""
-        return merge(*(self._forwards(*pair) for pair in self._listed().items()), key=lambda pair: pair[1].at)
+        return merge(*(self._forwards(*pair) for pair in self._listed().items()), key=lambda one: one.line.at)
 
     def newest_first(self) -> Iterator[Printed]:
         """Moves the cursor to the end, and yields the lines before it. A node is read only when its lines are due."""
         listed = self._listed()
         self.cursor.update({node: objects[-1].last for node, objects in listed.items()})
+        return self._merged_backwards(listed)
+
+    def before(self, positions: Mapping[str, Position]) -> Iterator[Printed]:
+        """Yields each of these nodes' lines before its position, the newest first."""
+        listed = {
+            node: earlier
+            for node, objects in self._listed().items()
+            if node in positions and (earlier := [one for one in objects if one.first <= positions[node][0]])
+        }
+        return (one for one in self._merged_backwards(listed) if one.position < positions[one.node])
+
+    def _merged_backwards(self, listed: dict[str, list[_Stored]]) -> Iterator[Printed]:
         timed = merge(*(self._backwards(*pair) for pair in listed.items()), key=lambda pair: pair[0], reverse=True)
         return (printed for _, printed in timed if printed)
 
@@ -77,7 +97,7 @@ class LogReader:
                 if chunks is None or (stored.first > self.cursor[node] + 1 and not is_confirmed):
                     break
                 for number in range(max(stored.first, self.cursor[node] + 1), stored.first + len(chunks)):
-                    printed = self._decoded(chunks[number - stored.first], stored)
+                    printed = self._decoded(chunks[number - stored.first], stored, node, number)
                     self.cursor[node], is_confirmed = number, False
                     yield from printed
             else:
@@ -95,8 +115,9 @@ class LogReader:
             for stored, chunks in self._read(objects[::-1]):
                 if chunks is None or (stored.last < wanted and not is_confirmed):
                     break
-                for chunk in reversed(chunks[: max(0, wanted - stored.first + 1)]):
-                    yield from ((printed[1].at, printed) for printed in reversed(self._decoded(chunk, stored)))
+                for number in reversed(range(stored.first, min(wanted + 1, stored.first + len(chunks)))):
+                    printed = self._decoded(chunks[number - stored.first], stored, node, number)
+                    yield from ((one.line.at, one) for one in reversed(printed))
                 wanted, is_confirmed = min(wanted, stored.first - 1), False
             else:
                 return
@@ -116,11 +137,12 @@ class LogReader:
                 yield stored, None if data is None or data == PACKED else _chunks(stored, data)
             done += len(batch)
 
-    def _decoded(self, data: bytes, stored: _Stored) -> list[Printed]:
+    def _decoded(self, data: bytes, stored: _Stored, node: str, number: int) -> list[Printed]:
         if self._stored_text not in data:  # decoding takes most of a search's time
             return []
         chunk = codec.decode(LogChunk, data, f"{self._bucket.url}/{stored.item.key}")
-        return [(chunk.vm, line) for line in chunk.lines if self._text in line.text]
+        matching = ((index, line) for index, line in enumerate(chunk.lines) if self._text in line.text)
+        return [Printed(chunk.vm, line, node, (number, index)) for index, line in matching]
 
 
 def _chunks(stored: _Stored, data: bytes) -> list[bytes]:

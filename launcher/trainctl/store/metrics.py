@@ -4,9 +4,10 @@ import functools
 from collections.abc import Callable, Iterator
 
 from trainctl.records import codec, keys
-from trainctl.records.metrics import Latest, MetricChunk
+from trainctl.records.log import Attempt
+from trainctl.records.metrics import Column, Latest, MetricChunk
 from trainctl.store.run import RunStore
-from trainctl.store.series import following
+from trainctl.store.series import count_while, following
 
 CHUNKS_PER_PACK = 256
 """A pack repeats that many chunks of metrics, one to a line, so that a long run opens with few requests."""
@@ -33,6 +34,32 @@ class MetricReader:
                 chunk = codec.decode(MetricChunk, data, where)
                 self._read[node] += 1
                 yield chunk
+
+
+def first_logged_step(run: RunStore, attempt: Attempt) -> int | None:
+    """Returns the step at which rank 0 began to log in an attempt. Its node may have logged in earlier ones too."""
+    node = attempt.start.members[0].node
+
+    @functools.cache
+    def columns(number: int) -> list[Column] | None:
+        """Returns the attempt's and later columns in a chunk, or None if there is no such chunk."""
+        if (data := run.bucket.get(key := keys.chunk(run.keys.metrics, node, number))) is None:
+            return None
+        chunk = codec.decode(MetricChunk, data, f"{run.bucket.url}/{key}")
+        return [column for column in chunk.columns if column.attempt >= attempt.number]
+
+    earlier_chunks = count_while(lambda number: columns(number) == [])
+    own = (column for column in columns(earlier_chunks + 1) or () if column.attempt == attempt.number)
+    return min((column.steps[0] for column in own if column.steps[0] is not None), default=None)
+
+
+def last_logged_step(run: RunStore, attempt: Attempt) -> int | None:
+    """Returns the last step that rank 0 logged in an attempt."""
+    for final in (True, False):
+        key = keys.latest(run.keys.latest, attempt.number, attempt.start.members[0].node, final)
+        if data := run.bucket.get(key):
+            return codec.decode(Latest, data, f"{run.bucket.url}/{key}").step
+    return None
 
 
 def read_latest(run: RunStore) -> Latest | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from trainctl.errors import RecordError
@@ -128,6 +128,12 @@ class RunStore:
             newest = self.newest_move()
             self._move = self._read(Move, newest.key) if newest else None
         return self._move
+
+    def moves_at(self, moments: Sequence[float]) -> list[Move | None]:
+        """Returns the move that was the newest at each moment."""
+        newest_first = self.bucket.items(self._group.moves)
+        items = [next((item for item in newest_first if item.modified <= moment), None) for moment in moments]
+        return in_parallel(lambda item: self._read(Move, item.key) if item else None, items)
 
     def newest_move(self) -> Item | None:
         return self.bucket.first(self._group.moves)

@@ -20,10 +20,15 @@ def following(bucket: Bucket, key_of: Callable[[int], str], after: int) -> Itera
 
 
 def length(bucket: Bucket, key_of: Callable[[int], str]) -> int:
+    return count_while(lambda number: bucket.exists(key_of(number)))
+
+
+def count_while(holds: Callable[[int], bool]) -> int:
+    """Given a condition that holds for the numbers from 1 to some N and for no others, it finds N in few tries."""
     present, absent = 0, 1
-    while bucket.exists(key_of(absent)):
+    while holds(absent):
         present, absent = absent, 2 * absent
     while absent - present > 1:
         middle = (present + absent) // 2
-        present, absent = (middle, absent) if bucket.exists(key_of(middle)) else (present, middle)
+        present, absent = (middle, absent) if holds(middle) else (present, middle)
     return present

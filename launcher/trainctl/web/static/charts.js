@@ -1,11 +1,16 @@
 // ECharts, in the page's colours.
 
-import { h } from "./dom.js";
-import { number } from "./format.js";
+import { dot, h } from "./dom.js";
+import { tick } from "./format.js";
 
 await new Promise((onload) => document.head.append(h("script", { src: "/static/vendor/echarts.min.js", onload })));
 
-export const PALETTE = ["#5b76f7", "#f08c3a", "#22b08a", "#e5567a", "#a06cf0", "#27aed6", "#c9a41b", "#8492a6"];
+export const PALETTE = `#5b76f7 #f08c3a #22b08a #e5567a #a06cf0 #27aed6 #c9a41b #8492a6 #a5622f #e377d8
+  #7cb518 #d62728 #17767d #f5a3a3 #7d3c98 #9db4ff #6b7a1e #62dcc4 #b0306a #d9bd8c`.split(/\s+/);
+const DASHES = ["solid", "dashed", "dotted", [8, 3, 2, 3]];
+
+/** The first twenty lines of a chart each have a colour of their own. Later ones differ in their dashes. */
+export const lineStyle = (n) => ({ colour: PALETTE[n % PALETTE.length], dash: DASHES[Math.floor(n / PALETTE.length) % DASHES.length] });
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 export const axis = (options) => ({
@@ -16,7 +21,7 @@ export const axis = (options) => ({
   splitLine: { lineStyle: { color: colour("line") } },
   nameTextStyle: { color: colour("soft") },
   ...options,
-  axisLabel: { color: colour("soft"), fontSize: 11, hideOverlap: true, formatter: number, ...options?.axisLabel },
+  axisLabel: { color: colour("soft"), fontSize: 11, hideOverlap: true, formatter: tick, ...options?.axisLabel },
 });
 
 /** `rows` gives a heading and then [colour, name, value] lines. They become elements, and never HTML. */
@@ -29,7 +34,7 @@ export const tooltip = (trigger, rows) => ({
   formatter(found) {
     const [head, ...lines] = rows(found);
     const line = ([background, name, value]) =>
-      h("div", null, background && h("i.dot", { style: { background } }), h("span", null, name), h("b", null, value));
+      h("div", null, background && dot(background), h("span", null, name), h("b", null, value));
     return h("div.tip", null, h("small", null, head), lines.map(line));
   },
 });
@@ -44,7 +49,13 @@ export function chart(kind = "") {
       { animation: false, color: PALETTE, textStyle: { fontFamily: colour("font") }, ...options() },
       { replaceMerge: ["series", "yAxis"] },
     );
-  new ResizeObserver(() => instance.resize({ width: "auto", height: "auto" })).observe(element);
+  const observer = new ResizeObserver(() => instance.resize({ width: "auto", height: "auto" }));
+  observer.observe(element);
   addEventListener("theme", redraw);
-  return { element, instance, draw: (given) => redraw((options = given)) };
+  function dispose() {
+    observer.disconnect();
+    removeEventListener("theme", redraw);
+    instance.dispose();
+  }
+  return { element, instance, dispose, draw: (given) => redraw((options = given)) };
 }

@@ -1,103 +1,129 @@
-// A grid of line charts, one for each metric. Dragging across one zooms in, and asks the server for more detail.
+// One metric's line chart. Dragging across it zooms in.
 
-import { axis, chart, colour, PALETTE, tooltip } from "./charts.js";
-import { empty, fill, h } from "./dom.js";
-import { count, number } from "./format.js";
+import { param, params, setParam, toggleParam } from "./address.js";
+import { axis, chart, colour, tooltip } from "./charts.js";
+import { exact } from "./copy.js";
+import { dot, fill, h, refill } from "./dom.js";
+import { count, distinct, duration, number } from "./format.js";
 
-const MAX_CHARTS = 60;
+const FEW_POINTS = 12;
+const MANY_POINTS = 400;
 
-/** A line is {label, colour, count, last, points}. A value that is not finite is text, and is marked. */
-function series(line, alone, logarithmic) {
-  const broken = line.points.filter(([, value]) => typeof value === "string");
-  const drawable = (value) => typeof value === "number" && (value > 0 || !logarithmic);
-  return {
-    type: "line",
-    name: line.label,
-    color: line.colour,
-    data: line.points.map(([step, value]) => [step, drawable(value) ? value : null]),
-    showSymbol: line.points.length < 12,
-    symbol: "circle",
-    lineStyle: { width: line.points.length > 400 ? 1.1 : 1.8 },
-    areaStyle: alone && line.points.length <= 400 ? { opacity: 0.07, origin: "start" } : undefined,
-    markLine: {
-      silent: true,
-      symbol: "none",
-      label: { show: false },
-      lineStyle: { color: colour("bad"), opacity: 0.6 },
-      data: broken.slice(0, 50).map(([xAxis]) => ({ xAxis })),
-    },
-  };
+/** Returns the range of the x axis that the address has for this chart, if any. */
+export function zoomOf(name) {
+  const [from, to] = param(`zoom.${name}`).split(",").map(Number);
+  return from < to ? { from, to } : null;
 }
 
-function panel(name, { fetchLines, xText = number, fromZero = false }) {
-  const { element, instance, draw } = chart();
-  const [last, note] = [h("b"), h("small")];
-  const log = h("button.toggle", { ariaPressed: "false", title: "Logarithmic scale" }, "log");
+/** Marks where the values are not finite, with a line for a single point and a band for several. */
+const marks = (ranges) => ({
+  markLine: {
+    silent: true,
+    symbol: "none",
+    label: { show: false },
+    lineStyle: { color: colour("bad"), opacity: 0.6 },
+    data: ranges.filter(([from, to]) => from === to).map(([xAxis]) => ({ xAxis })),
+  },
+  markArea: {
+    silent: true,
+    itemStyle: { color: colour("bad"), opacity: 0.18, borderColor: colour("bad"), borderWidth: 1 },
+    data: ranges.filter(([from, to]) => from < to).map((range) => range.map((xAxis) => ({ xAxis }))),
+  },
+});
+
+/** A line is a curve from the server, with a `label` and a `colour`. A value that is not finite is text. */
+function series(line, logarithmic) {
+  const isDrawable = (value) => typeof value === "number" && (value > 0 || !logarithmic);
+  function of(values) {
+    const data = values.map((value, n) => [line.times?.[n] ?? line.points[n][0], isDrawable(value) ? value : null]);
+    const needsDot = (n) => data.length < FEW_POINTS || !(isDrawable(values[n - 1]) || isDrawable(values[n + 1]));
+    return {
+      type: "line",
+      name: line.label,
+      color: line.colour,
+      data,
+      symbol: "circle",
+      showSymbol: values.some((value, n) => isDrawable(value) && needsDot(n)),
+      symbolSize: (_, { dataIndex }) => (needsDot(dataIndex) ? 5 : 0),
+      lineStyle: { width: data.length > MANY_POINTS ? 1.1 : 1.8, type: line.dash ?? "solid" },
+    };
+  }
+  const logged = { ...of(line.points.map(([, value]) => value)), ...marks(line.not_finite) };
+  if (!line.smoothed) return [logged];
+  const faint = { ...logged, lineStyle: { width: 1, opacity: 0.22 }, itemStyle: { opacity: 0.22 } };
+  return [faint, { ...of(line.smoothed), name: `${line.label}, smoothed` }];
+}
+
+function tooltipRows(hits, xText) {
+  const present = hits.filter((hit) => hit.value); // after a zoom, an open tooltip is refreshed with points that are gone
+  const format = distinct(present.map((hit) => hit.value[1]), 6);
+  return [xText(hits[0].axisValue), ...present.map((hit) => [hit.color, hit.seriesName, format(hit.value[1])])];
+}
+
+/** With `zoomed`, the chart can be zoomed, and calls it to ask for new lines. A machine's steps are seconds. */
+export function curvePanel(name, { zoomed = null, ofMachine = false } = {}) {
+  const { element, instance, draw, dispose } = chart();
+  const [last, note, legend] = [h("b"), h("small"), h("p.legend")];
+  const log = h("button.toggle", { title: "Logarithmic scale" }, "log");
   const reset = h("button.toggle", { hidden: true }, "reset zoom");
-  let [lines, zoomed] = [[], null];
+  let lines = [];
+  const isTimed = () => ofMachine || lines.some((line) => line.times);
 
   function redraw() {
-    const [shown, logarithmic] = [zoomed?.lines ?? lines, log.ariaPressed === "true"];
-    reset.hidden = !zoomed;
+    const [zoom, logarithmic] = [zoomOf(name), params("log").includes(name)];
+    const xText = isTimed() ? (seconds) => duration(seconds, true) : number;
+    reset.hidden = !zoom;
+    log.ariaPressed = String(logarithmic);
     draw(() => ({
       grid: { left: 4, right: 12, top: 10, bottom: 4 },
       xAxis: axis({
-        min: zoomed?.from ?? "dataMin",
-        max: zoomed?.to ?? "dataMax",
-        minInterval: 1,
+        min: zoom?.from ?? "dataMin",
+        max: zoom?.to ?? "dataMax",
+        minInterval: isTimed() && !ofMachine ? 0.1 : 1,
         splitLine: { show: false },
         axisLabel: { formatter: xText },
       }),
-      yAxis: axis({ type: logarithmic ? "log" : "value", splitNumber: 4, scale: !fromZero }),
+      yAxis: axis({ type: logarithmic ? "log" : "value", splitNumber: 4, scale: !ofMachine }),
       toolbox: { show: false },
       brush: { xAxisIndex: 0, brushStyle: { color: "#5b76f722", borderWidth: 0 }, outOfBrush: {} },
-      tooltip: tooltip("axis", (hits) => [
-        xText(hits[0].axisValue),
-        // After a zoom, an open tooltip is refreshed with points that are gone.
-        ...hits.filter((hit) => hit.value).map((hit) => [hit.color, hit.seriesName, number(hit.value[1])]),
-      ]),
-      series: shown.map((line) => series(line, shown.length === 1, logarithmic)),
+      tooltip: tooltip("axis", (hits) => tooltipRows(hits, isTimed() ? xText : (step) => `step ${number(step)}`)),
+      series: lines.flatMap((line) => series(line, logarithmic)),
     }));
-    if (fetchLines) instance.dispatchAction({ type: "takeGlobalCursor", key: "brush", brushOption: { brushType: "lineX" } });
+    if (zoomed) instance.dispatchAction({ type: "takeGlobalCursor", key: "brush", brushOption: { brushType: "lineX" } });
   }
 
-  log.onclick = () => redraw((log.ariaPressed = String(log.ariaPressed !== "true")));
-  reset.onclick = () => redraw((zoomed = null));
-  instance.on("brushEnd", async ({ areas }) => {
+  function zoomTo(range) {
+    setParam(`zoom.${name}`, range);
+    redraw();
+    zoomed();
+  }
+
+  log.onclick = () => {
+    toggleParam("log", name);
+    redraw();
+  };
+  reset.onclick = () => zoomTo("");
+  instance.on("brushEnd", ({ areas }) => {
     if (!areas.length) return;
-    const [from, to] = [Math.floor(areas[0].coordRange[0]), Math.ceil(areas[0].coordRange[1])];
+    const [[from, to], perUnit] = [areas[0].coordRange, isTimed() ? 10 : 1];
     instance.dispatchAction({ type: "brush", areas: [] });
-    redraw((zoomed = { from, to, lines: await fetchLines({ name, from, to }) }));
+    zoomTo(`${Math.floor(from * perUnit) / perUnit},${Math.ceil(to * perUnit) / perUnit}`);
   });
 
+  const caption = h("figcaption", null, h("span", { title: name }, name), last, note, reset, log);
   return {
-    element: h("figure.card", null, h("figcaption", null, h("span", { title: name }, name), last, note, reset, log), element),
-    update(given) {
-      if (JSON.stringify(given) === JSON.stringify(lines)) return;
-      lines = given;
-      last.textContent = lines.length === 1 ? number(lines[0].last) : "";
-      note.textContent = lines.length === 1 ? count(lines[0].count, "point") : "";
+    element: h("figure.card", null, caption, element, ofMachine && legend),
+    dispose,
+    update(newLines, remark = "") {
+      if (JSON.stringify(newLines) === JSON.stringify(lines)) return;
+      lines = newLines;
+      const only = lines.length === 1 ? lines[0] : null;
+      const hasGaps = lines.some((line) => line.not_finite.length);
+      fill(last, only && exact(only.last));
+      note.textContent = [only && count(only.count, "point"), hasGaps && "red is NaN or infinite", remark].filter(Boolean).join(" · ");
+      note.title = note.textContent;
+      refill(legend, lines.map((line) => line.label), () => lines.map((line) => h("span", null, dot(line.colour), line.label)));
       redraw();
     },
   };
-}
-
-/** `update` takes lines, each with the `name` of the chart that it belongs in. */
-export function curveGrid(whenEmpty, options = {}) {
-  const element = h("div.curves");
-  const panels = new Map();
-  let shown = null;
-  function update(lines) {
-    const groups = Map.groupBy(lines, (line) => line.name);
-    const names = [...groups.keys()].slice(0, MAX_CHARTS);
-    for (const name of names) if (!panels.has(name)) panels.set(name, panel(name, options));
-    if (shown !== (shown = JSON.stringify([...groups.keys()]))) {
-      const rest = groups.size > names.length && empty(`${groups.size - names.length} more are in the CSV.`);
-      fill(element, names.length ? names.map((name) => panels.get(name).element) : empty(whenEmpty), rest);
-    }
-    for (const name of names) {
-      panels.get(name).update(groups.get(name).map((line, n) => ({ colour: PALETTE[n % PALETTE.length], ...line })));
-    }
-  }
-  return { element, update };
 }

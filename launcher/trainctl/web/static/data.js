@@ -6,13 +6,35 @@ export function showProblem(text) {
   Object.assign(document.getElementById("problem"), { textContent: text, hidden: !text });
 }
 
-export async function get(url, query = {}) {
-  const reply = await fetch(`${url}?${new URLSearchParams(query)}`).catch(() => {
+async function request(url, query, signal) {
+  const reply = await fetch(`${url}?${new URLSearchParams(query)}`, { signal }).catch(() => {
+    signal?.throwIfAborted();
     throw new Error("The server does not answer. Is 'trainctl ui' still running?");
   });
-  const found = await reply.json();
-  if (!reply.ok) throw new Error(found.error);
-  return found;
+  if (!reply.ok) throw new Error((await reply.json()).error);
+  return reply;
+}
+
+/** Once `signal` is aborted, it throws an AbortError and returns nothing. */
+export async function get(url, query = {}, signal = undefined) {
+  const document = await (await request(url, query, signal)).json();
+  signal?.throwIfAborted();
+  return document;
+}
+
+/** Yields each line of a reply as JSON, as soon as it has come. */
+export async function* stream(url, query, signal) {
+  const reader = (await request(url, query, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (let part = await reader.read(); !part.done; part = await reader.read()) {
+    const lines = (unfinished + part.value).split("\n");
+    unfinished = lines.pop();
+    for (const item of lines.map((line) => JSON.parse(line))) {
+      signal.throwIfAborted();
+      if (item.error) throw new Error(item.error);
+      yield item;
+    }
+  }
 }
 
 /** Calls `update` until it returns false, and rests while the tab is hidden. */

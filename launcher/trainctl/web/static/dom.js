@@ -27,72 +27,14 @@ export const card = (title, ...children) => h("section.card", null, h("h2", null
 export const empty = (text) => h("p.empty", null, text);
 export const badge = (state) => h(`span.badge.${state}`, null, state);
 export const chip = (text) => h("span.chip", null, text);
-export const labelChips = (labels) => Object.entries(labels).map(([key, value]) => chip(`${key}: ${value}`));
+export const labelChips = (labels, make = chip) => Object.entries(labels).map(([key, value]) => make(`${key}=${value}`));
+export const dot = (background) => h("i.dot", { style: { background } });
+export const meter = (share) => h("div.meter", null, h("div", { style: { width: `${Math.min(100, 100 * share)}%` } }));
 export const runLink = (id, text = id) => h("a", { href: `/runs/${encodeURIComponent(id)}` }, text);
-export const stat = (name, value) => h("div.stat", null, h("span", null, name), h("strong", null, value));
+export const stat = (name, value, remark) =>
+  h("div.stat", null, h("span", null, name), h("strong", null, value), remark && h("small", null, remark));
 
 export function title(text) {
   document.title = `${text} · trainctl`;
   return h("h1", null, text);
-}
-
-/** A column is {head, cell, by, numeric}. With `by`, a click on its head sorts the rows, and is kept in `order`. */
-export function table(columns, rows, order = {}, limit = Infinity) {
-  const frame = h("div.table");
-  const kind = (column) => (column.numeric ? ".numeric" : "");
-
-  function sorted() {
-    const by = columns.find((column) => column.by && column.head === order.head)?.by;
-    if (!by) return rows;
-    const blank = (value) => value === null || value === undefined || Number.isNaN(value);
-    const sign = order.down ? -1 : 1;
-    const compare = (a, b) => blank(a) - blank(b) || sign * ((a > b) - (a < b));
-    return rows.toSorted((a, b) => compare(by(a), by(b)));
-  }
-
-  function head(column) {
-    const onclick = () => {
-      Object.assign(order, { head: column.head, down: order.head === column.head && !order.down });
-      draw();
-    };
-    const ariaSort = column.by && order.head === column.head ? (order.down ? "descending" : "ascending") : null;
-    return h(`th${kind(column)}`, { ariaSort }, column.by ? h("button", { onclick }, column.head) : column.head);
-  }
-
-  function draw() {
-    const shown = sorted().slice(0, (order.limit ??= limit));
-    const line = (row) => h("tr", null, columns.map((column) => h(`td${kind(column)}`, null, column.cell(row))));
-    const onclick = () => {
-      order.limit *= 4;
-      draw();
-    };
-    fill(
-      frame,
-      h("table", null, h("thead", null, h("tr", null, columns.map(head))), h("tbody", null, shown.map(line))),
-      shown.length < rows.length && h("button.more", { onclick }, `Show more of the ${rows.length}`),
-    );
-  }
-
-  draw();
-  return frame;
-}
-
-/** Checkboxes for rows, and the link that compares the chosen runs. */
-export function chooser() {
-  const chosen = new Set();
-  const link = h("a.button");
-  function update() {
-    link.textContent = chosen.size ? `Compare ${chosen.size}` : "Compare";
-    link.ariaDisabled = String(!chosen.size);
-    link.href = `/compare?${new URLSearchParams([...chosen].map((id) => ["run", id]))}`;
-  }
-  const cell = ({ id }) =>
-    h("input", {
-      type: "checkbox",
-      ariaLabel: `Choose ${id}`,
-      checked: chosen.has(id),
-      onchange: () => update(chosen.delete(id) || chosen.add(id)),
-    });
-  update();
-  return { link, column: { head: "", cell } };
 }

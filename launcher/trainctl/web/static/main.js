@@ -12,6 +12,11 @@ document.getElementById("theme").addEventListener("click", () => {
   dispatchEvent(new Event("theme"));
 });
 
-import(`./pages/${pages[section]}.js`)
-  .then((page) => page.show(document.querySelector("main"), id && decodeURIComponent(id)))
-  .catch((error) => showProblem(error.message));
+async function show() {
+  if (!Object.hasOwn(pages, section)) throw new Error("There is no page at this address.");
+  if (section === "runs" && !id) return location.replace("/");
+  const page = await import(`./pages/${pages[section]}.js`);
+  await page.show(document.querySelector("main"), id && decodeURIComponent(id));
+}
+
+show().catch((error) => showProblem(error.message));

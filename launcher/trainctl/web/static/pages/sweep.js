@@ -1,118 +1,116 @@
-// A sweep's history, parallel coordinates, importances and trials.
+// What a sweep's page has below its head: progress, history, importances, parallel coordinates and trials.
 
-import { axis, chart, colour, PALETTE, tooltip } from "../charts.js";
+import { params, removeParams, setParam } from "../address.js";
+import { chart } from "../charts.js";
+import { chooser } from "../controls.js";
+import { exact } from "../copy.js";
 import { get, runUrl } from "../data.js";
-import { badge, card, chip, chooser, empty, h, refill, runLink, table } from "../dom.js";
-import { duration, number, secondsBetween } from "../format.js";
+import { card, chip, empty, fill, h, meter, runLink } from "../dom.js";
+import { distinct, duration, secondsBetween } from "../format.js";
+import { stateBadges, stateOf } from "../states.js";
+import { liveTable } from "../table.js";
+import { axesOf, history, importance, parallel } from "./sweep_charts.js";
+import { timeSpent } from "./timeline.js";
 
-const grid = { left: 4, right: 16, top: 14, bottom: 4 };
-const spansDecades = (values) => Math.min(...values) > 0 && Math.max(...values) > 30 * Math.min(...values);
+function progress(run) {
+  const { trials, states } = run.sweep;
+  const ended = states.complete + states.pruned + states.fail;
+  const parts = Object.entries(states).filter(([, amount]) => amount).map(([state, amount]) => `${amount} ${stateOf({ state })}`);
+  const figure = h("p.figure", null, h("strong", null, ended), ` of ${trials} trials have ended`, parts.length > 0 && `: ${parts.join(", ")}`);
+  return [figure, meter(ended / trials), timeSpent(run)];
+}
 
-function history(sweep, complete) {
-  const better = sweep.goal === "maximize" ? Math.max : Math.min;
-  let best = complete[0]?.value;
-  const rows = ({ data: { trial } }) => [
-    `Trial ${trial.number}`,
-    [PALETTE[0], sweep.metric, number(trial.value)],
-    ...Object.entries(trial.params).map(([name, value]) => [null, name, number(value)]),
+function columns(sweep, space, trials) {
+  function valueColumn(key, head, of) {
+    const format = distinct(trials.map(of));
+    return { key, head, numeric: true, cell: (trial) => exact(of(trial), format), by: of };
+  }
+  const seconds = (trial) => secondsBetween(trial.started, trial.ended);
+  return [
+    { head: "Trial", cell: (one) => [runLink(one.id, one.number), one.id === sweep.best?.id && chip("best")], by: (one) => one.number },
+    { head: "State", cell: stateBadges, by: stateOf },
+    valueColumn("value", sweep.metric, (trial) => trial.value),
+    ...space.map(({ name }) => valueColumn(`setting.${name}`, name, (trial) => trial.params[name])),
+    { head: "Time", numeric: true, cell: (trial) => duration(seconds(trial)), by: seconds },
   ];
-  return {
-    grid,
-    xAxis: axis({ min: 0, max: sweep.trials - 1, minInterval: 1, splitLine: { show: false } }),
-    yAxis: axis({ type: spansDecades(complete.map((trial) => trial.value)) ? "log" : "value" }),
-    tooltip: tooltip("item", rows),
-    series: [
-      { type: "scatter", symbolSize: 8, data: complete.map((trial) => ({ value: [trial.number, trial.value], trial })) },
-      {
-        type: "line",
-        step: "end",
-        silent: true,
-        showSymbol: false,
-        data: complete.map((trial) => [trial.number, (best = better(best, trial.value))]),
-      },
-    ],
-  };
 }
 
-function parallel(sweep, space, complete) {
-  const values = complete.map((trial) => trial.value);
-  const axes = [...space, { name: sweep.metric, log: spansDecades(values) }];
-  const place = ({ log, choices }, value) => (choices ? String(value) : log ? Math.log10(value) : value);
-  const worstFirst = complete.toSorted((a, b) => (sweep.goal === "maximize" ? 1 : -1) * (a.value - b.value));
-  const lineStyle = (rank) =>
-    rank === complete.length - 1
-      ? { color: PALETTE[1], width: 3, opacity: 1 }
-      : { color: PALETTE[0], width: 1.4, opacity: 0.3 + 0.6 * (rank / complete.length) ** 3 };
-  return {
-    parallel: { left: 50, right: 70, top: 36, bottom: 14 },
-    parallelAxis: axes.map((one, dim) => ({
-      dim,
-      name: one.name,
-      ...(one.choices ? { type: "category", data: one.choices.map(String) } : { min: "dataMin", max: "dataMax" }),
-      nameTextStyle: { color: colour("text"), fontWeight: 600 },
-      axisLine: { lineStyle: { color: colour("soft") } },
-      axisLabel: { color: colour("soft"), hideOverlap: true, formatter: (at) => number(one.log ? Number((10 ** at).toPrecision(2)) : at) },
-    })),
-    series: {
-      type: "parallel",
-      data: worstFirst.map((trial, rank) => ({
-        value: [...space.map((one) => trial.params[one.name]), trial.value].map((value, n) => place(axes[n], value)),
-        lineStyle: lineStyle(rank),
-      })),
-    },
-  };
+/** The address has each dragged range in the setting's own units, or as indices of its choices. */
+const rangesOf = (axis) =>
+  params(`range.${axis.name}`)
+    .map((range) => range.split(",").map((end) => (axis.log ? Math.log10(end) : Number(end))))
+    .filter(([low, high]) => low <= high);
+
+function setRanges(axis, ranges) {
+  const text = (end) => Number((axis.log ? 10 ** end : end).toPrecision(8));
+  setParam(`range.${axis.name}`, ranges.map((range) => range.map(text).join(",")));
 }
 
-const importance = (shares) => ({
-  grid: { ...grid, right: 44 },
-  xAxis: { type: "value", show: false },
-  yAxis: axis({ type: "category", inverse: true, data: shares.map(([name]) => name), axisLabel: { color: colour("text"), fontSize: 12 } }),
-  series: {
-    type: "bar",
-    barMaxWidth: 22,
-    itemStyle: { borderRadius: 4 },
-    label: { show: true, position: "right", color: colour("soft"), formatter: ({ value }) => `${Math.round(100 * value)}%` },
-    data: shares.map(([, share]) => share),
-  },
-});
-
-const columns = (sweep, space) => [
-  { head: "Trial", cell: (one) => [runLink(one.id, one.number), one.id === sweep.best?.id && chip("best")], by: (one) => one.number },
-  { head: "State", cell: (one) => [badge(one.state), one.state === "fail" && h("small", null, one.reason)], by: (one) => one.state },
-  { head: sweep.metric, numeric: true, cell: (one) => number(one.value), by: (one) => one.value },
-  ...space.map(({ name }) => ({ head: name, numeric: true, cell: (one) => number(one.params[name]), by: (one) => one.params[name] })),
-  { head: "Time", numeric: true, cell: (one) => duration(secondsBetween(one.started, one.ended)) },
-];
+function isInRanges(axis, trial) {
+  const [ranges, place] = [rangesOf(axis), axis.place(trial)];
+  return !ranges.length || ranges.some(([low, high]) => place !== null && low <= place && place <= high);
+}
 
 export function sweepBody({ id, spec, sweep: first }) {
   const charts = { history: chart(".tall"), parallel: chart(".tall"), importance: chart(".tall") };
-  const [list, choice, tooFew] = [h("div"), chooser(), empty("It takes four trials with values that differ.")];
-  const order = { head: first.metric, down: first.goal === "maximize" };
-  let drawn = -1;
+  const [list, choice] = [liveTable({ sort: first.goal === "maximize" ? "-value" : "value", limit: 50 }), chooser()];
+  const [done, matching, clear] = [h("section.card.progress"), h("small"), h("button.toggle", null, "clear filter")];
+  const unclear = empty("It cannot tell yet. No setting's effect on these trials stands out from chance.");
+  let [sweep, space, trials, axes, drawn] = [first, [], [], [], null];
+
+  function drawTable() {
+    const shown = trials.filter((trial) => axes.every((axis) => isInRanges(axis, trial)));
+    clear.hidden = axes.every((axis) => !rangesOf(axis).length);
+    matching.textContent = clear.hidden ? "" : `${shown.length} of ${trials.length} are in the dragged ranges`;
+    list.update([choice.column, ...columns(sweep, space, trials)], shown);
+  }
+
+  function showRanges() {
+    axes.forEach((axis, parallelAxisIndex) =>
+      charts.parallel.instance.dispatchAction({ type: "axisAreaSelect", parallelAxisIndex, intervals: rangesOf(axis) }, { silent: true }),
+    );
+  }
+
   charts.history.instance.on("click", ({ data }) => location.assign(runLink(data.trial.id).href));
+  charts.parallel.instance.on("axisareaselected", ({ parallelAxisId, intervals }) => {
+    const index = charts.parallel.instance.getOption().parallelAxis.findIndex((axis) => axis.id === parallelAxisId);
+    setRanges(axes[index], intervals);
+    drawTable();
+  });
+  clear.onclick = () => {
+    removeParams("range.");
+    showRanges();
+    drawTable();
+  };
+
   return {
     elements: [
+      done,
       h(
         "div.pair.uneven",
         null,
-        card(["History", h("small", null, `${first.metric} of each trial, and the best so far`)], charts.history.element),
-        card("Importance", tooFew, charts.importance.element),
+        card(["History", h("small", null, `${first.metric} of each trial`)], charts.history.element),
+        card("Importance", unclear, charts.importance.element),
       ),
-      card(["Parallel coordinates", h("small", null, "drag along an axis to filter")], charts.parallel.element),
-      card(["Trials", choice.link], list),
+      card(["Parallel coordinates", h("small", null, "drag along an axis to filter the trials")], charts.parallel.element),
+      card(["Trials", matching, clear, choice.link], list.element),
       card("Spec", h("pre.spec", null, spec)),
     ],
-    async update({ sweep }) {
-      const { space, trials } = await get(runUrl(id, "/trials"));
-      refill(list, trials, () => table([choice.column, ...columns(sweep, space)], trials, order, 50));
-      const complete = trials.filter((trial) => trial.state === "complete");
-      if (complete.length === drawn) return;
-      charts.history.draw(() => history(sweep, complete));
-      charts.parallel.draw(() => parallel(sweep, space, complete));
+    async update(run) {
+      fill(done, progress(run));
+      ({ space, trials } = await get(runUrl(id, "/trials")));
+      sweep = run.sweep;
+      axes = axesOf(sweep, space, trials);
+      drawTable();
+      const ended = trials.filter((trial) => trial.ended).length;
+      if (ended === drawn) return;
+      charts.history.draw(() => history(sweep, trials));
+      charts.parallel.draw(() => parallel(sweep, axes, trials));
+      showRanges();
       const shares = (await get(runUrl(id, "/importance"))).importance;
-      [tooFew.hidden, charts.importance.element.hidden] = [shares.length > 0, !shares.length];
+      [unclear.hidden, charts.importance.element.hidden] = [shares.length > 0, !shares.length];
       charts.importance.draw(() => importance(shares));
-      drawn = complete.length;
+      drawn = ended;
     },
   };
 }

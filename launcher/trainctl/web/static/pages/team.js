@@ -1,15 +1,17 @@
 // The team's GPUs against its quota, and its costs.
 
+import { param } from "../address.js";
+import { select } from "../controls.js";
 import { get, keepUpdating, showProblem } from "../data.js";
-import { badge, card, empty, fill, h, refill, runLink, table, title } from "../dom.js";
+import { card, empty, fill, h, meter, refill, runLink, title } from "../dom.js";
 import { count, dollars, duration, number } from "../format.js";
-
-const meter = (share) => h("div.meter", null, h("div", { style: { width: `${Math.min(100, 100 * share)}%` } }));
+import { stateBadges } from "../states.js";
+import { table } from "../table.js";
 
 function gpus({ cloud, in_use: used, quota, holders, queued }) {
   const columns = [
     { head: "Run", cell: (run) => runLink(run.id, run.name) },
-    { head: "State", cell: (run) => [badge(run.state), run.idle_since && h("span.badge.idle", null, "idle GPUs")] },
+    { head: "State", cell: stateBadges },
     { head: "Owner", cell: (run) => run.owner },
     { head: "Time", numeric: true, cell: (run) => duration(run.seconds) },
     { head: "GPUs", numeric: true, cell: (run) => run.gpus_held || run.gpus },
@@ -26,7 +28,7 @@ function gpus({ cloud, in_use: used, quota, holders, queued }) {
 function spending(heading, head, groups) {
   const key = groups.some((group) => group.cost_usd) ? "cost_usd" : "runs";
   const most = Math.max(...groups.map((group) => group[key]));
-  const cost = (group) => [dollars(group.cost_usd), group.unpriced > 0 && h("small", null, `and ${count(group.unpriced, "run")} unknown`)];
+  const cost = (group) => [h("div", null, dollars(group.cost_usd)), group.unpriced > 0 && h("small", null, `and ${count(group.unpriced, "run")} unpriced`)];
   const columns = [
     { head, cell: (group) => group.name ?? h("small", null, "without it") },
     { head: "", cell: (group) => meter(group[key] / most) },
@@ -34,17 +36,16 @@ function spending(heading, head, groups) {
     { head: "GPU hours", numeric: true, cell: (group) => number(group.gpu_hours) },
     { head: "Cost", numeric: true, cell: cost },
   ];
-  return card(heading, groups.length ? table(columns, groups, {}, 10) : empty("No run was live in that time."));
+  return card(heading, groups.length ? h("div.spending", null, table(columns, groups, { limit: 10 })) : empty("No run was live in that time."));
 }
 
 export function show(main) {
   const [use, costs] = [h("div"), h("div.pair")];
-  const periods = Object.entries({ 7: "Last 7 days", 30: "Last 30 days", 36500: "All time" });
-  const days = h("select.aside", { ariaLabel: "period", oninput: update }, periods.map(([value, text]) => h("option", { value }, text)));
-  days.value = 30;
+  const days = select("days", "Period", update, [["", "All time"], [30, "Last 30 days"], [7, "Last 7 days"]]);
+  days.classList.add("aside");
 
   async function update() {
-    const team = await get("/api/team", { days: days.value });
+    const team = await get("/api/team", { days: param("days") });
     showProblem(team.warnings.join("\n"));
     refill(use, team.gpus, () => team.gpus.map(gpus));
     refill(costs, [team.owners, team.labels], () => [
