@@ -1,6 +1,6 @@
 import time
 
-PATIENCE = 180
+PATIENCE = 40
 """Only a failing test waits this long."""
 
 

@@ -1,28 +1,61 @@
+"""The tests of a module share a browser, a user with real local runs, and a server."""
+
+import contextlib
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.local import Local
+from tests.support.user import User
 from tests.support.waiting import PATIENCE
+from tests.support.web import served
 
-expect.set_options(timeout=1000 * PATIENCE / 3)
+expect.set_options(timeout=15000)
 # Chromium looks for updates whatever it is told, so it is left with no name to look up.
 OPTIONS = ["--disable-gpu", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
-@pytest.fixture
-def page():
-    """It fails the test on a script's error, a dialog, or a request to another host."""
+@pytest.fixture(scope="module")
+def owner(tmp_path_factory, environment):
+    folder = tmp_path_factory.mktemp("web")
+    with contextlib.closing(Local(folder)) as cloud:
+        yield (user := User(folder, environment, cloud))
+        for started in user.started:
+            started.process.kill()
+            started.process.wait()
+
+
+@pytest.fixture(scope="module")
+def address(owner):
+    return served(owner)
+
+
+@pytest.fixture(scope="module")
+def tab():
     chromium = shutil.which("chromium")
     assert chromium, "Chromium is missing. Run 'make tools'."
-    faults = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=OPTIONS)
-        opened = browser.new_page(viewport={"width": 1400, "height": 1000})
-        opened.on("pageerror", lambda error: faults.append(error.stack))
-        opened.on("dialog", faults.append)
-        opened.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
-        opened.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
-        yield opened
+        yield browser.new_page(permissions=["clipboard-read", "clipboard-write"])
         browser.close()
+
+
+@pytest.fixture
+def page(tab):
+    """It fails the test on a script's error, a dialog, or a request to another host."""
+    faults = []
+    listeners = {
+        "pageerror": lambda error: faults.append(error.stack),
+        "dialog": lambda dialog: faults.append(dialog.message),
+        "console": lambda said: "Content Security Policy" in said.text and faults.append(said.text),
+        "request": lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    tab.set_viewport_size({"width": 1280, "height": 900})
+    yield tab
+    tab.goto("about:blank")
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert faults == []
