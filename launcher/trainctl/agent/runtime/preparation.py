@@ -12,6 +12,7 @@ from trainctl.agent.commands.lines import explain
 from trainctl.agent.data.inputs.inputs import StagingFailed, stage_inputs
 from trainctl.agent.data.inputs.mounts import link_inputs, mount_buckets
 from trainctl.agent.environment import environment_steps
+from trainctl.agent.health.examiner import with_advice
 from trainctl.agent.hosts.vm import FABRIC_CHECK, GPU_CHECK
 from trainctl.agent.node import Node
 from trainctl.agent.runtime.retries import PreparationFailed, Retries
@@ -247,7 +248,7 @@ class Preparation:
         if code:
             line = where(code)
             code, last_lines = explain(code, list(command.recent_lines))
-            failure = Failure(node.host.vm, None, code, time.time(), last_lines)
+            failure = Failure(node.host.vm, None, code, time.time(), with_advice(last_lines, node))
             message = f"{name} exited with code {code} on {failure.vm}." + (f" {line}" if line else "")
             raise PreparationFailed(reason, message, (failure,), is_hardware=name in (GPU_CHECK, FABRIC_CHECK))
         return command

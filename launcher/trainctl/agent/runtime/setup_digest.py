@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from trainctl.agent.data.inputs.inputs import input_version
@@ -25,7 +25,8 @@ def setup_digest(node: Node, code: Path) -> str:
     """`code` is a folder with the job's code, and nothing else."""
     job = node.job
     steps = [" ".join(argv) for _, argv in environment_steps(node)]
-    texts = [(text, code) for text in filter(None, [job.setup, *steps])]
+    on_node = job.environment.dependencies.on_node if job.environment else ""
+    texts = [(text, code) for text in filter(None, [job.setup, on_node, *steps])]
     files = set(_packaging_files(code)) if texts else set()
     followed = set[Path]()
     for text, folder in texts:  # the list grows
@@ -38,7 +39,7 @@ def setup_digest(node: Node, code: Path) -> str:
     read = [data.name for data in job.inputs if "TRAINCTL_INPUT_DIR" in words or (data.path and data.path in whole)]
     covered = {
         "commands": [job.setup, steps, job.launcher],
-        "environment": job.environment and asdict(job.environment),
+        "environment": job.environment and asdict(replace(job.environment, ignored=())),
         "container": job.container and asdict(job.container),
         "files": {str(path.relative_to(code)): sha256_of(path) for path in files | followed},
         "variables": {name: value for name, value in values.items() if name in words or _OF_INSTALLERS.match(name)},
