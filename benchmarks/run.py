@@ -8,11 +8,12 @@ import checkpoints
 import frameworks
 import long_runs
 import overhead
+import page
 import staging
 import sweeps
 import tracking
 
-MODULES = (overhead, checkpoints, frameworks, sweeps, tracking, staging, long_runs)
+MODULES = (overhead, checkpoints, frameworks, sweeps, tracking, page, staging, long_runs)
 GROUPS = {module.__name__: module.BENCHMARKS for module in MODULES}
 BENCHMARKS = {name: benchmark for group in GROUPS.values() for name, benchmark in group.items()}
 

@@ -37,7 +37,7 @@ def one_run(folder: Path) -> tuple[Project, RunStore]:
     return project, RunStore(Bucket.folder(project.home / "bucket"), json.loads(project.trainctl("up", "--json"))["id"])
 
 
-def many_runs(folder: Path) -> Project:
+def many_runs(folder: Path, count: int = 1000) -> Project:
     """Copies of a real one."""
     project, first = one_run(folder)
     job, launch = first.job(), next(project.home.glob("launches/*"))
@@ -46,7 +46,7 @@ def many_runs(folder: Path) -> Project:
         item.key.removeprefix(first.keys.root): first.bucket.get(item.key)
         for item in first.bucket.items(first.keys.root)
     }
-    for number in range(999):
+    for number in range(count - 1):
         copy = RunStore(first.bucket, f"copy-{number:08}")
         for key, data in files.items():
             copy.bucket.put(copy.keys.root + key, data or b"")

@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 from tests.support.jobs import job
 from tests.support.user import write_files
 from trainctl.agent.telemetry.metrics import MetricShipper
-from trainctl.records.metrics import parse_point
+from trainctl.records import codec
+from trainctl.records.metrics import Column, MetricChunk, parse_point
 from trainctl.reports.metrics import Curve, Metrics
 from trainctl.runs.run import Run
 from trainctl.store.bucket import Bucket
+from trainctl.store.metric_columns import StoredChunk
 from trainctl.store.run import RunStore
 
 ESCAPE = "\x1b]0;owned\x07"
@@ -98,6 +100,41 @@ def test_a_long_run_opens_from_its_packs_and_then_follows_its_chunks(tmp_path):
     assert (reader := Metrics(Run(None, store, job()))).read()[0].steps.tolist() == list(range(520))
     log(range(520, 800))
     assert reader.read()[0].values.tolist() == [-step for step in range(800)]
+
+
+def test_curves_are_the_same_in_whatever_order_their_names_are_asked_for(tmp_path):
+    store = RunStore(Bucket.folder(tmp_path / "bucket"), job().id)
+    shipper = MetricShipper(store, store.keys.metrics, "node", "vm", tmp_path, every=1000)
+    names = ["loss", "loss2", '{"name": "loss"}', '], "unreadable": ', "back\\", "λ"]
+    reader = Metrics(Run(None, store, job()))
+    for step, asked in enumerate([[], *([name] for name in names[:-1]), None, ["loss", "absent"]]):
+        for attempt in (2 * step + 1, 2 * step + 2):
+            shipper.write([json.dumps({"step": step} | {name: attempt + n for n, name in enumerate(names)})], attempt)
+        shipper.flush(0)
+        assert (reader.names(), reader.chunks) == (sorted(names), step + 1)
+        assert {curve.name: curve.values.tolist() for curve in reader.read(asked)} == {
+            name: [2 * one + 2 + n for one in range(step + 1)]
+            for n, name in enumerate(names)
+            if asked is None or name in asked
+        }
+
+
+def test_a_chunk_in_another_layout_gives_the_same_columns():
+    chunk = MetricChunk("vm", (Column("a", 1, [0], [1.0]), Column("b", 1, [0], ["NaN"])))
+    stored = StoredChunk(json.dumps(json.loads(codec.encode(chunk)), separators=(",", ":")).encode(), "url")
+    assert (stored.names(), stored.decode_only(["b"]).columns) == (["a", "b"], chunk.columns[1:])
+
+
+def test_the_last_values_keep_the_loss_among_many_numbered_metrics(tmp_path):
+    store = RunStore(Bucket.folder(tmp_path / "bucket"), job().id)
+    shipper = MetricShipper(store, store.keys.metrics, "node", "vm", tmp_path, every=1000)
+    for point in ({f"grad_norm/layer{n}": n for n in range(64)} | {"loss": 2}, {"val/top5": 1}):
+        shipper.write([json.dumps(point)], attempt=1)
+        shipper.flush(0)
+    shipper.publish_latest()
+    (record,) = tmp_path.glob("bucket/runs/*/latest/*")
+    values = json.loads(record.read_text())["values"]
+    assert (len(values), values["loss"], values["val/top5"]) == (50, 2, 1)
 
 
 def test_nested_values_get_joined_names():

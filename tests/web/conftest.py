@@ -11,7 +11,7 @@ from tests.support.user import User
 from tests.support.waiting import PATIENCE
 from tests.support.web import served
 
-expect.set_options(timeout=15000)
+expect.set_options(timeout=1000 * PATIENCE)
 # Chromium looks for updates whatever it is told, so it is left with no name to look up.
 OPTIONS = ["--disable-gpu", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 

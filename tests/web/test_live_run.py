@@ -27,7 +27,7 @@ def test_a_live_runs_pages_follow_it_and_keep_the_readers_place(owner, address, 
     expect(curve).to_contain_text("4 points")
     assert drawn(curve.locator(".chart")) == [[[1, 9], [2, None], [3, 4], [4, 3]]]
     expect(page.locator(".line span")).to_have_text([MARKUP, "grown"])
-    curve.locator(".chart").hover()
+    curve.locator(".chart").hover(position={"x": 1000, "y": 100})
     expect(page.locator(".tip").first).to_contain_text(MARKUP)
     expect(page.locator(".notice.warnings")).to_contain_text("The GPUs have been idle")
     legend = page.locator("figure", has_text="GPU use").locator(".legend span")
@@ -51,7 +51,7 @@ def test_a_live_runs_pages_follow_it_and_keep_the_readers_place(owner, address, 
 
     page.set_viewport_size({"width": 500, "height": 900})
     page.get_by_role("link", name="Runs").click()
-    row, frame = page.locator("tr", has_text=MARKUP), page.locator(".table")
+    row, frame = page.locator("tbody tr", has_text=MARKUP), page.locator(".table")
     expect(row).to_contain_text("1 warning")
     row.get_by_role("link").focus()
     frame.evaluate("frame => frame.scrollLeft = 40")

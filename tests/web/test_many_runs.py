@@ -54,9 +54,11 @@ def test_runs_are_filtered_and_sorted_by_labels_settings_and_metrics(address, pa
     page.go_back()
     assert_listed(2, 0, 1)
     expect(page.locator("td .exact")).to_have_text(["0.1", "0.5", "1e-2", "0.99121", "9e-4", "0.99124"])
+    page.get_by_label(f"Choose {ids[0]}").check()
     page.get_by_label("Owner", exact=True).select_option("bob")
     page.get_by_label("State", exact=True).select_option("succeeded")
     assert_listed(1)
+    expect(page.get_by_role("link", name="Compare 1")).to_be_visible()
     assert_fits_a_phone(page)
 
 
@@ -71,11 +73,12 @@ def test_a_comparison_has_best_values_and_runs_are_added_hidden_and_removed(addr
     expect(page.locator("tr", has_text="labels.team").locator("td")).to_have_text(
         ["labels.team", "vision", "vision-lab"]
     )
-    expect(best("loss")).to_have_text("1at step 0")
+    expect(page.locator("tr", has_text="run: lr").locator("td")).to_have_text(["run: lr", "1e-2", "9e-4"])
+    expect(best("loss")).to_have_text("1 at step 0")
     expect(best("accuracy")).to_contain_text("0.99124")
     page.get_by_label("Search metrics").fill("loss")
     page.get_by_role("button", name="lowest").click()
-    expect(best("loss")).to_have_text("10at step 1")
+    expect(best("loss")).to_have_text("10 at step 1")
     assert_no_markup(page)
 
     page.get_by_label("Add a run").fill(ids[2])
@@ -83,7 +86,7 @@ def test_a_comparison_has_best_values_and_runs_are_added_hidden_and_removed(addr
     expect(page.locator(".run a")).to_have_text([MARKUP, *ids[1:]])
     page.get_by_label(f"Show {MARKUP}").uncheck()
     page.reload()
-    expect(best("loss")).to_have_text("5at step 0")
+    expect(best("loss")).to_have_text("5 at step 0")
     assert until(lambda: drawn(page.locator(".chart"))) == [[[0, 4], [1, 2]], [[0, 5], [1, 3]]]
     page.get_by_label(f"Remove {ids[2]}").click()
     expect(page.locator(".run a")).to_have_text([MARKUP, "twin"])
@@ -116,7 +119,12 @@ def test_a_model_has_all_its_metrics_and_a_name_and_a_purge_show_at_once(owner, 
     first = page.locator("tbody tr", has_text=ids[0])
     expect(first.locator(".chip .exact")).to_have_text(["10", "0.99121", "1", "2", "3"])
     assert copied(page, first.locator("code")) == "trainctl model download net@1 -o net"
+    expect(page.locator("tbody tr", has_text=ids[1]).locator(".badge")).to_have_text("best")
     assert_no_markup(page)
+    first.get_by_role("link").click()
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    page.get_by_role("link", name="team=vision").click()
+    expect(page.locator(".name + small")).to_have_text(ids[:1])
 
     owner.env["TRAINCTL_OWNER"] = "alice"
     page.goto(f"{address}/runs/{MARKUP}")

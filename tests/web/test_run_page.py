@@ -10,13 +10,13 @@ from tests.support.waiting import until
 from tests.support.web import assert_fits_a_phone, copied, drag, drawn, option
 
 SCRIPT = r"""
-    log() { awk "BEGIN { for (s = $1; s <= $2; s++) printf \"{\\\"step\\\": %d, $3}\n\", s, $4 }" >> $TRAINCTL_METRICS_FILE; }
+    log() { for s in $(seq $1 $2); do echo "{\"step\": $s, \"loss\": $((s % 2))}"; done >> $TRAINCTL_METRICS_FILE; }
     echo "rank $NODE_RANK begins"
     [ $NODE_RANK = 0 ] || exec sleep 1000
     case $TRAINCTL_ATTEMPT in
-      1) log 0 81 '\"loss\": %d' 's % 2'; echo saved > $TRAINCTL_CHECKPOINT_DIR/step-50.pt
+      1) log 0 81; echo saved > $TRAINCTL_CHECKPOINT_DIR/step-50.pt
          seq 1500; echo CUDA out of memory; seq 1501 3000; sleep 1000 ;;
-      2) log 50 81 '\"loss\": %d' 's % 2'; sleep 1000 ;;
+      2) log 50 81; sleep 1000 ;;
       3) cat points >> $TRAINCTL_METRICS_FILE; printf '\033[31mValueError\033[0m: bad batch\n'; exit 1 ;;
     esac
 """
@@ -41,7 +41,8 @@ def run(owner):
     owner.run("wait", code=1)
     # Local machines are free, so the run is given a cloud's price on demand.
     record = owner.home / f"bucket/runs/{run_id}/job.json"
-    assert (job := json.loads(record.read_text()))["on_demand_usd"] == 0
+    job = json.loads(record.read_text())
+    assert job["on_demand_usd"] == 0
     record.write_text(json.dumps(job | {"on_demand_usd": 3600}))
     return owner.json("status")
 
@@ -49,11 +50,13 @@ def run(owner):
 def test_it_tells_where_the_time_went_and_what_was_lost(owner, address, page, run):
     page.goto(f"{address}/runs/{run['id']}")
     expect(page.locator(".notice.failed pre")).to_contain_text("\nValueError: bad batch")
-    assert "[31m" not in page.locator("main").text_content()
+    expect(page.locator(".line span", has_text="ValueError")).to_have_text("ValueError: bad batch")
+    assert "\x1b" not in page.locator("main").text_content()
     expect(page.locator(".timeline > small")).to_contain_text(["No VMs", "a, spot", "b, spot"])
-    expect(page.locator(".interruption")).to_have_count(2)
+    expect(page.locator(".interruption")).to_have_count(3)
     first = page.locator(".card", has_text="Timeline").locator("tbody tr").first.locator("td")
     assert [first.nth(n).text_content() for n in (2, 4, 6)] == ["a, spot", "node 1 was lost", "32"]
+    expect(page.locator("td", has_text="was preempted, with notice")).to_have_count(1)
     assert re.search(r"node 1 was lost +32 ", owner.run("status", run["id"]).out)
 
     spans = page.request.get(f"{address}/api/runs/{run['id']}/timeline").json()["spans"]
@@ -81,7 +84,8 @@ def test_any_metric_is_found_and_drawn_and_the_view_survives_a_reload(address, p
     expect(accuracy).to_have_text("0.99999")
     assert copied(page, accuracy) == "0.99999"
     scale = page.locator("figure", has_text="scale").locator(".chart")
-    assert option(scale, "option.series[0].markArea.data") == [[{"xAxis": 2001}, {"xAxis": 2999}]]
+    until(lambda: drawn(scale))
+    assert option(scale, "option.series[0].markArea.data.flat().map(end => end.xAxis)") == [2001, 2999]
     lone = drawn(scale)[0].index([2500, 1])
     assert option(scale, f"option.series[0].showSymbol && option.series[0].symbolSize(0, {{dataIndex: {lone}}})")
     assert option(scale, "[0.99985, 0.9999, 0.99995].map(option.yAxis[0].axisLabel.formatter)") == [
@@ -115,6 +119,10 @@ def test_any_metric_is_found_and_drawn_and_the_view_survives_a_reload(address, p
     times = until(lambda: (xs := [x for x, _ in drawn(chart)[0]]) != list(range(82)) and xs)
     assert 0 < times[0] <= times[49] < times[50] <= times[-1] < run["seconds"]
 
+    page.goto(f"{address}/compare?run={run['id']}&metrics=grad_norm&charts.grad_norm/=0")
+    page.get_by_role("button", name="Show more of the 67 rows").click()
+    expect(page.locator("tbody tr").last).to_contain_text("grad_norm/layer63")
+
 
 def test_the_log_is_searched_filtered_and_read_to_its_beginning(address, page, run):
     page.goto(f"{address}/runs/{run['id']}?metrics=none&node=0&attempt=1")
@@ -136,6 +144,8 @@ def test_the_log_is_searched_filtered_and_read_to_its_beginning(address, page, r
     expect(earlier).to_be_visible()
     page.get_by_role("button", name="Show later lines").click()
     expect(lines.last).to_have_text("2598")
+    page.get_by_role("button", name="Back to the hits").click()
+    expect(lines).to_have_text(["CUDA out of memory"])
     page.get_by_label("Search the log").fill("1")
     expect(page.locator(".log-status")).to_have_text("The first 200 hits")
     page.get_by_role("button", name="Show more hits").click()

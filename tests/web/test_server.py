@@ -34,6 +34,8 @@ def test_it_is_read_only_for_loopback_and_serves_nothing_but_a_runs_files(user):
 
     tail = json.loads(ask(f"/api/runs/{run_id}/logs")[1])
     assert (tail["skipped"], [line["text"] for line in tail["lines"]]) == (True, list(map(str, range(299001, 300001))))
+    hit, end = map(json.loads, ask(f"/api/runs/{run_id}/search?text=150000")[1].splitlines())
+    assert (hit["text"], end) == ("150000", {"more": False})
     assert ask(f"/api/runs/{run_id}/logs?after=[]")[0] == 400
     assert ask(f"/api/runs/{run_id}/log.txt")[1].count(b"\n") == 300000
     assert "Give another with --port" in user.run("ui", "--port", address.split(":")[1], code=2).err

@@ -1,5 +1,7 @@
 """A sweep's page and comparisons of its trials, in a real browser."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -10,8 +12,8 @@ from tests.support.web import MARKUP, assert_fits_a_phone, assert_no_markup, dra
 SCRIPT = r"""
     log() { for step in $(seq 0 19); do echo "{\"step\": $step, \"loss\": $1}"; done >> $TRAINCTL_METRICS_FILE; }
     case $CLOUD_ML_TRIAL_ID in
-      10) exit 1 ;;
-      11) log 9; sleep 1000 ;;
+      9) log 9; sleep 1000 ;;
+      11) until [ -e $END ]; do sleep 0.1; done; exit 1 ;;
       *) log $x ;;
     esac
 """
@@ -23,22 +25,33 @@ SPACE = UNIT | {
 
 @pytest.fixture(scope="module")
 def sweep(owner):
-    owner.spec(SCRIPT, sweep=block(12, 2, SPACE, seed=0, pruner="median"))
-    return owner.up()
+    """With this seed, the trial that is pruned has the highest `x`. The last trial ends when `finished` is called."""
+    owner.spec(SCRIPT, env={"END": str(owner.home / "end")}, sweep=block(12, 2, SPACE, seed=0, pruner="median"))
+    return owner.up("--detach")["id"]
+
+
+def finished(owner, sweep):
+    (owner.home / "end").touch()
+    return owner.json("wait", sweep)
 
 
 def test_it_has_every_trial_and_a_dragged_range_filters_them(owner, address, page, sweep):
-    page.goto(f"{address}/runs/{sweep['id']}")
+    until(lambda: list(owner.home.glob("bucket/runs/*/trials/*11")))
+    page.goto(f"{address}/runs/{sweep}")
+    expect(page.locator(".progress")).to_contain_text(re.compile("1[12] of 12 trials have ended"))
+    best = finished(owner, sweep)["sweep"]["best"]
     rows, trials = page.locator("tbody tr"), owner.json("trials")
-    expect(rows).to_have_count(12)
     expect(page.locator(".progress")).to_contain_text("12 of 12 trials have ended")
+    expect(rows).to_have_count(12)
     history, importance, parallel = (page.locator(".chart").nth(n) for n in range(3))
+    until(lambda: "failed" in option(history, "(option?.series ?? []).map(one => one.name)"))
     (shares,) = until(lambda: drawn(importance))
     assert (option(importance, "option.yAxis[0].data")[0], round(sum(shares), 6)) == ("x", 1)
-    assert drawn(history)[1][-1][1] == sweep["sweep"]["best"]["value"]
+    assert drawn(history)[1][-1][1] == best["value"]
     dots = option(history, "option.series.flatMap(one => one.data.map(dot => [dot.trial?.number, one.name]))")
     states = {number: state for number, state in dots if number is not None}
-    assert (len(states), states[10], states[11]) == (12, "failed", "pruned")
+    assert (len(states), states[9], states[11]) == (12, "pruned", "failed")
+    assert len(drawn(parallel)[0]) == 11
     assert option(parallel, "option.parallelAxis.find(axis => axis.name == 'layers').minInterval") == 1
     assert_no_markup(page)
 
@@ -49,25 +62,34 @@ def test_it_has_every_trial_and_a_dragged_range_filters_them(owner, address, pag
     name = name.removeprefix("range.")
     choices = SPACE[name].get("values")
     places = [choices.index(trial["params"][name]) if choices else trial["params"][name] for trial in trials]
-    assert 0 < (inside := sum(low <= place <= high for place in places)) < 12
+    inside = sum(low <= place <= high for place in places)
+    assert 0 < inside < 12
     page.reload()
     expect(rows).to_have_count(inside)
     page.get_by_role("button", name="clear filter").click()
     expect(rows).to_have_count(12)
+    expect(page.locator("tbody tr", has_text="best").get_by_role("link")).to_have_attribute(
+        "href", f"/runs/{best['id']}"
+    )
     assert_fits_a_phone(page)
-    page.get_by_role("link", name="11", exact=True).click()
+    x, y = history.evaluate("e => echarts.getInstanceByDom(e).convertToPixel({seriesIndex: 0}, [9, 9])")
+    history.click(position={"x": x, "y": y})
+    expect(page.locator(".facts")).to_contain_text(f"{sweep}-t9")
     expect(page.locator(".heading .badge")).to_have_text("pruned")
 
 
-def test_its_trials_can_be_told_apart_and_it_is_compared_by_its_best_one(address, page, sweep):
-    query = "&".join(f"run={sweep['id']}-t{number}" for number in range(12))
-    page.goto(f"{address}/compare?{query}")
+def test_its_trials_can_be_told_apart_and_it_is_compared_by_its_best_one(owner, address, page, sweep):
+    best = finished(owner, sweep)["sweep"]["best"]
+    query = "&".join(f"chosen={sweep}-t{number}" for number in range(11))
+    page.goto(f"{address}/runs/{sweep}?{query}")
+    page.get_by_label(f"Choose {sweep}-t11").check()
+    page.get_by_role("link", name="Compare 12").click()
     labels = [f"trial {number}" for number in range(12)]
     expect(page.locator(".run a")).to_have_text(labels)
     expect(page.locator("thead").first.locator("th")).to_have_text(["", *labels])
+    expect(page.locator("thead .dot")).to_have_count(24)
     assert len(set(page.locator(".run .dot").evaluate_all("dots => dots.map(dot => dot.style.background)"))) == 12
 
-    page.goto(f"{address}/compare?run={sweep['id']}")
-    best = sweep["sweep"]["best"]
+    page.goto(f"{address}/compare?run={sweep}")
     expect(page.locator(".run a")).to_contain_text(f"best trial {best['number']}")
     assert until(lambda: drawn(page.locator(".chart")))[0][-1] == [19, best["value"]]

@@ -2,15 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trainctl.records.log import History
 from trainctl.records.metrics import Column, MetricChunk
 from trainctl.runs.run import Run
+from trainctl.store.metric_columns import StoredChunk
 from trainctl.store.metrics import MetricReader
 
 SYSTEM_NODES = 8
@@ -89,30 +89,74 @@ class Metrics:
         self._reader = MetricReader(run.store, run.store.keys.system if system else run.store.keys.metrics)
         self._logged: dict[str, dict[tuple[int, int], _Logged]] = defaultdict(lambda: defaultdict(_Logged))
         self._curves: dict[str, Curve] = {}
+        self._ranks_of_vms: dict[tuple[int, str], int] = {}
+        self._names: set[str] = set()
+        self._wanted: set[str] | None = set()
+        """These names have been asked for, and only their columns are decoded. None stands for all names."""
+        self._partly_decoded: list[StoredChunk] = []
+        self.chunks = 0
+        """How many chunks have been read. The curves change only when this does."""
         self.unreadable = 0
         """How many lines were no JSON object of numbers."""
 
-    def read(self) -> list[Curve]:
-        """Returns the curves in the order of their names."""
-        history = self._run.store.replay()
-        shown = {m.node for one in history.attempts for n, m in enumerate(one.start.members) if n in self._ranks}
-        self._take(self._reader.new_metrics(lambda node: node in shown or not self._system), history)
-        for name in self._logged.keys() - self._curves.keys():
-            self._curves[name] = _joined(name, self._logged[name])
-        return [self._curves[name] for name in sorted(self._curves)]
+    def names(self) -> list[str]:
+        """Returns the metrics' names in order, which is much quicker than reading their curves."""
+        self._read_new_chunks()
+        return sorted(self._names | self._logged.keys())
 
-    def _take(self, chunks: Iterable[MetricChunk], history: History) -> None:
-        ranks, created = history.ranks, self._run.job.created
+    def read(self, names: Collection[str] | None = None) -> list[Curve]:
+        """Returns the curves, or only those with these names, in the order of their names."""
+        self._want(None if self._system else names)
+        self._read_new_chunks()
+        present = sorted(self._logged if names is None else self._logged.keys() & names)
+        for name in present:
+            if name not in self._curves:
+                self._curves[name] = _joined(name, self._logged[name])
+        return [self._curves[name] for name in present]
+
+    def _want(self, names: Collection[str] | None) -> None:
+        """Decodes the columns of the earlier chunks that nobody had asked for yet."""
+        if (wanted := self._wanted) is None:
+            return
+        if names is None:
+            chunks = [stored.decode() for stored in self._partly_decoded]
+        elif added := set(names) - wanted:
+            chunks = [stored.decode_only(added) for stored in self._partly_decoded]
+        else:
+            return
+        self._ranks_of_vms = self._run.store.history.ranks
         for chunk in chunks:
+            self._take(chunk, [column for column in chunk.columns if column.name not in wanted])
+        self._wanted = None if names is None else wanted.union(names)
+        if self._wanted is None or self._names <= self._wanted:
+            self._partly_decoded = []
+
+    def _read_new_chunks(self) -> None:
+        history = self._run.store.replay()
+        self._ranks_of_vms = history.ranks
+        shown = {m.node for one in history.attempts for n, m in enumerate(one.start.members) if n in self._ranks}
+        for stored in self._reader.new_chunks(lambda node: node in shown or not self._system):
+            if self._wanted is None:
+                chunk = stored.decode()
+            else:
+                chunk, names = stored.decode_only(self._wanted), stored.names()
+                self._names.update(names)
+                if not self._wanted.issuperset(names):
+                    self._partly_decoded.append(stored)
+            self._take(chunk, chunk.columns)
             self.unreadable += chunk.unreadable
-            began, ended = (math.nan if at is None else at - created for at in (chunk.began, chunk.ended))
-            for column in chunk.columns:
-                if (column.attempt, chunk.vm) not in ranks and column.attempt > len(history.attempts):
-                    ranks = (history := self._run.store.replay()).ranks
-                rank = ranks.get((column.attempt, chunk.vm), 0)
-                name = f"system/node-{rank}/{column.name}" if self._system else column.name
-                self._logged[name][column.attempt, -rank].add(column, began, ended)
-                self._curves.pop(name, None)
+            self.chunks += 1
+
+    def _take(self, chunk: MetricChunk, columns: Iterable[Column]) -> None:
+        store, created = self._run.store, self._run.job.created
+        began, ended = (math.nan if at is None else at - created for at in (chunk.began, chunk.ended))
+        for column in columns:
+            if (column.attempt, chunk.vm) not in self._ranks_of_vms and column.attempt > len(store.history.attempts):
+                self._ranks_of_vms = store.replay().ranks
+            rank = self._ranks_of_vms.get((column.attempt, chunk.vm), 0)
+            name = f"system/node-{rank}/{column.name}" if self._system else column.name
+            self._logged[name][column.attempt, -rank].add(column, began, ended)
+            self._curves.pop(name, None)
 
 
 def _joined(name: str, logged: dict[tuple[int, int], _Logged]) -> Curve:

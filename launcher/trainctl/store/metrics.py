@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from trainctl.records import codec, keys
 from trainctl.records.log import Attempt
 from trainctl.records.metrics import Column, Latest, MetricChunk
+from trainctl.store.metric_columns import StoredChunk
 from trainctl.store.run import RunStore
 from trainctl.store.series import count_while, following
 
@@ -23,17 +24,20 @@ class MetricReader:
         """This counts the chunks that have been read of each node."""
 
     def new_metrics(self, wanted: Callable[[str], bool] = lambda node: True) -> Iterator[MetricChunk]:
+        return (chunk.decode() for chunk in self.new_chunks(wanted))
+
+    def new_chunks(self, wanted: Callable[[str], bool]) -> Iterator[StoredChunk]:
+        """A chunk counts as read only when the caller asks for the next, so one that it cannot decode comes again."""
         for node in filter(wanted, self._bucket.folders(self._folder)):
             if node not in self._read:
                 self._read[node] = 0
                 for data, where in following(self._bucket, functools.partial(keys.pack, self._folder, node), 0):
-                    yield from (codec.decode(MetricChunk, line, where) for line in data.splitlines())
+                    yield from (StoredChunk(line, where) for line in data.splitlines())
                     self._read[node] += CHUNKS_PER_PACK
             key_of = functools.partial(keys.chunk, self._folder, node)
             for data, where in following(self._bucket, key_of, self._read[node]):
-                chunk = codec.decode(MetricChunk, data, where)
+                yield StoredChunk(data, where)
                 self._read[node] += 1
-                yield chunk
 
 
 def first_logged_step(run: RunStore, attempt: Attempt) -> int | None:

@@ -4,10 +4,10 @@ import dataclasses
 import math
 from urllib.parse import quote
 
-import yaml
 from flask import Blueprint, Flask, Response, abort, current_app, request
 from werkzeug.exceptions import HTTPException
 
+from trainctl.convert.files import as_yaml
 from trainctl.errors import TrainctlError, UsageError
 from trainctl.records import keys
 from trainctl.registry.models import all_models
@@ -86,7 +86,7 @@ def run(run_id: str) -> Json:
         if (described := summary(shown, shown.status()))["purged"]:
             held.forget_curves()
         return described | {
-            "spec": yaml.safe_dump(compare.without_blanks(shown.job.spec), sort_keys=False, allow_unicode=True),
+            "spec": as_yaml(compare.without_blanks(shown.job.spec)),
             "params": shown.parameters(),
             "of_sweep": None if shown.launch is shown else shown.launch.job.id,
         }
@@ -104,6 +104,13 @@ def metrics(run_id: str) -> Json:
         return {"metrics": list(map(overview, held.metrics.read()))}
 
 
+@api.get("/runs/<run_id>/metric-names")
+def metric_names(run_id: str) -> Json:
+    """`version` changes whenever a curve does."""
+    with readers().held(run_id) as held:
+        return {"names": held.metrics.names(), "version": held.metrics.chunks}
+
+
 @api.get("/runs/<run_id>/curves")
 def curves(run_id: str) -> Json:
     arguments = request.args
@@ -112,8 +119,8 @@ def curves(run_id: str) -> Json:
     low, high = arguments.get("from", -math.inf, float), arguments.get("to", math.inf, float)
     window, names = Window(low, high, arguments.get("x") == "time", smoothing), set(arguments.getlist("name"))
     with readers().held(run_id) as held:
-        every = (held.system if "system" in arguments else held.metrics).read()
-    return {"curves": [drawn(curve, window) for curve in every if not names or curve.name in names]}
+        chosen = (held.system if "system" in arguments else held.metrics).read(names or None)
+    return {"curves": [drawn(curve, window) for curve in chosen]}
 
 
 @api.get("/runs/<run_id>/metrics.csv")

@@ -2,18 +2,30 @@
 
 import contextlib
 import math
+import re
+from collections import Counter
 from pathlib import Path
 
 from trainctl.agent.telemetry.logs import LogShipper
 from trainctl.errors import CloudError
 from trainctl.records import codec, keys
-from trainctl.records.metrics import Latest, chunk_of
+from trainctl.records.metrics import Latest, Number, chunk_of
 from trainctl.records.nodes import LogLine
 from trainctl.store.metrics import CHUNKS_PER_PACK
 from trainctl.store.run import RunStore
 
 MAX_PACK_BYTES = 2**23
 MAX_LATEST = 50
+_DIGITS = re.compile(r"\d+")
+
+
+def _most_telling(values: dict[str, Number]) -> dict[str, Number]:
+    """Of too many names, it first drops those that differ only in a number, such as a gradient's norm in each layer."""
+    if len(values) <= MAX_LATEST:
+        return values
+    patterns = {name: _DIGITS.sub("", name) for name in values}
+    counts = Counter(patterns.values())
+    return {name: values[name] for name in sorted(values, key=lambda name: counts[patterns[name]])[:MAX_LATEST]}
 
 
 class MetricShipper(LogShipper):
@@ -38,10 +50,12 @@ class MetricShipper(LogShipper):
         chunk = chunk_of(self._vm, lines)
         values, step = dict(self._latest[1].values), None
         for column in chunk.columns:
-            if column.name in values or len(values) < MAX_LATEST:
-                values[column.name] = column.values[-1]
+            values[column.name] = column.values[-1]
             step = max((value for value in (step, column.steps[-1]) if value is not None), default=None)
-        self._latest = (lines[-1].attempt, Latest(values, self._latest[1].step if step is None else step))
+        self._latest = (
+            lines[-1].attempt,
+            Latest(_most_telling(values), self._latest[1].step if step is None else step),
+        )
         return codec.encode(chunk)
 
     def _sent(self, chunk: bytes) -> None:

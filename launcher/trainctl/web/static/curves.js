@@ -45,7 +45,7 @@ function series(line, logarithmic) {
       symbol: "circle",
       showSymbol: values.some((value, n) => isDrawable(value) && needsDot(n)),
       symbolSize: (_, { dataIndex }) => (needsDot(dataIndex) ? 5 : 0),
-      lineStyle: { width: data.length > MANY_POINTS ? 1.1 : 1.8, type: line.dash ?? "solid" },
+      lineStyle: { width: data.length > MANY_POINTS && !line.smoothed ? 1.1 : 1.8, type: line.dash ?? "solid" },
     };
   }
   const logged = { ...of(line.points.map(([, value]) => value)), ...marks(line.not_finite) };
@@ -71,7 +71,7 @@ export function curvePanel(name, { zoomed = null, ofMachine = false } = {}) {
 
   function redraw() {
     const [zoom, logarithmic] = [zoomOf(name), params("log").includes(name)];
-    const xText = isTimed() ? (seconds) => duration(seconds, true) : number;
+    const xText = (x) => (isTimed() ? duration(x, true) : number(x));
     reset.hidden = !zoom;
     log.ariaPressed = String(logarithmic);
     draw(() => ({

@@ -53,12 +53,20 @@ function metricRow(name, runs, redraw) {
     if (!metric) return "–";
     const [step, value] = metric[goal] ?? [];
     return [
-      metric[goal] && h(value === best ? "div.best" : "div", null, exact(value, format), h("small", null, `at step ${number(step)}`)),
+      metric[goal] && h(value === best ? "div.best" : "div", null, exact(value, format), " ", h("small", null, `at step ${number(step)}`)),
       h("small", null, "last ", exact(metric.last, format)),
     ];
   }
   const toggle = h("button.toggle", { title: "Switch between the lowest and the highest value", onclick }, goal);
   return { id: `metric ${name}`, head: [h("b", null, name), " ", toggle], cells: metrics.map(cell) };
+}
+
+/** Returns each argument of the runs' commands, with its value in each run. The spec's `env` has rows already. */
+function argumentsOf(runs, differences) {
+  const names = [...new Set(runs.flatMap((run) => Object.keys(run.settings)))];
+  const isShown = (name) => `env.${name}` in differences || `params.${name}` in differences;
+  const values = (name) => runs.map((run) => (Object.hasOwn(run.settings, name) ? run.settings[name] : null));
+  return Object.fromEntries(names.filter((name) => !isShown(name)).map((name) => [`run: ${name}`, values(name)]));
 }
 
 function differenceRows(differences, runs) {
@@ -92,15 +100,15 @@ export function show(main) {
   function drawTables() {
     const shown = visible();
     const column = (run, n) => ({ head: [dot(lineStyle(run.index).colour), run.label], cell: (row) => row.cells[n] });
-    const columns = [{ head: "", cell: (row) => row.head }, ...shown.map(column)];
+    const columns = () => [{ head: "", cell: (row) => row.head }, ...shown.map(column)];
     const facts = { state: (run) => h("div.badges", null, stateBadges(run)), time: (run) => duration(run.seconds), cost: (run) => dollars(run.cost_usd) };
-    results.update(columns, [
+    results.update(columns(), [
       ...Object.entries(facts).map(([id, of]) => ({ id, head: h("b", null, id), cells: shown.map(of) })),
       ...inOrder(metricNames().filter(matcher(param("metrics")))).map((name) => metricRow(name, shown, drawTables)),
     ]);
     const rows = differenceRows(settings, shown);
     [same.hidden, differences.element.hidden] = [rows.length > 0, !rows.length];
-    differences.update(columns, rows);
+    differences.update(columns(), rows);
   }
 
   function entry({ id, label, index }) {
@@ -140,7 +148,7 @@ export function show(main) {
     }
     const loaded = await Promise.all(comparison.runs.map(described));
     if (String(ids) !== String(params("run"))) return; // a run has been added or removed since
-    [runs, settings] = [loaded, comparison.differences];
+    [runs, settings] = [loaded, { ...argumentsOf(loaded, comparison.differences), ...comparison.differences }];
     await draw();
   }
 

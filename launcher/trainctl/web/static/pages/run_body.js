@@ -65,8 +65,8 @@ export function runBody({ id, spec, purged, sweep }) {
   let [round, shownState] = [0, null];
 
   async function updateMetrics() {
-    const listed = (await get(runUrl(id, "/metrics"))).metrics;
-    await metrics.update(new Map(listed.map((metric) => [metric.name, metric])));
+    const { names, version } = await get(runUrl(id, "/metric-names"));
+    await metrics.update(new Map(names.map((name) => [name, version])));
   }
 
   async function updateFiles() {
