@@ -1,10 +1,8 @@
 """How soon the web page shows a long log's hit, a run with many metrics and a long list, in Chromium."""
 
-import contextlib
 import functools
 import json
 import math
-import shutil
 import statistics
 import tempfile
 from collections.abc import Iterator
@@ -12,9 +10,9 @@ from pathlib import Path
 
 import psutil
 from harness import Benchmark, Project, timed
-from playwright.sync_api import sync_playwright
 from tracking import many_runs, one_run, served
 
+from tests.support.chromium import chromium_tab
 from trainctl.agent.telemetry.metrics import MetricShipper
 from trainctl.records import codec, keys
 from trainctl.records.nodes import LogChunk, LogLine
@@ -28,17 +26,13 @@ RUNS = 10_000
 
 def seconds_to_show(url: str, condition: str) -> float:
     """Opens an address in a new browser, and times it until a condition in JavaScript is true."""
-    with sync_playwright() as playwright:
-        options = ["--disable-gpu", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=options)
-        page = browser.new_page()
+    with chromium_tab() as page:
 
         def show() -> None:
             page.goto(url, wait_until="commit")
             page.wait_for_function(f"() => {condition}", timeout=600_000)
 
-        with contextlib.closing(browser):
-            return timed(show)
+        return timed(show)
 
 
 def first_views(project: Project, path: str, condition: str) -> Iterator[tuple[float, float]]:

@@ -32,6 +32,9 @@ class Memory(dict):
     def get(self, key):
         return self._answered(super().get(key))
 
+    def get_each(self, keys, workers):
+        return list(map(self.get, keys))
+
     def items(self, folder):
         listed = sorted(key for key in self if key.startswith(f"{folder}/"))
         return self._answered([Item(key, len(self[key]), "", 10**9) for key in listed])
@@ -58,8 +61,7 @@ class Writer:
 
 @pytest.fixture(autouse=True)
 def _one_thread(monkeypatch):
-    for module in ("log_packs", "logs"):
-        monkeypatch.setattr(f"trainctl.store.{module}.in_parallel", lambda call, items, *_: list(map(call, items)))
+    monkeypatch.setattr("trainctl.store.log_packs.in_parallel", lambda call, items, *_: list(map(call, items)))
 
 
 def numbers(printed):

@@ -1,19 +1,17 @@
-"""The tests of a module share a browser, a user with real local runs, and a server."""
+"""These tests share a browser. Those of a module also share a user with real local runs, and a server."""
 
 import contextlib
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.support.chromium import chromium_tab
 from tests.support.local import Local
 from tests.support.user import User
 from tests.support.waiting import PATIENCE
 from tests.support.web import served
 
 expect.set_options(timeout=1000 * PATIENCE)
-# Chromium looks for updates whatever it is told, so it is left with no name to look up.
-OPTIONS = ["--disable-gpu", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
 @pytest.fixture(scope="module")
@@ -31,14 +29,11 @@ def address(owner):
     return served(owner)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def tab():
-    chromium = shutil.which("chromium")
-    assert chromium, "Chromium is missing. Run 'make tools'."
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=OPTIONS)
-        yield browser.new_page(permissions=["clipboard-read", "clipboard-write"])
-        browser.close()
+    """It is closed after this package, since other tests cannot start an event loop beside Playwright's."""
+    with chromium_tab() as opened:
+        yield opened
 
 
 @pytest.fixture
@@ -53,7 +48,7 @@ def page(tab):
     }
     for event, listener in listeners.items():
         tab.on(event, listener)
-    tab.set_viewport_size({"width": 1280, "height": 900})
+    tab.set_viewport_size({"width": 1280, "height": 600})
     yield tab
     tab.goto("about:blank")
     for event, listener in listeners.items():

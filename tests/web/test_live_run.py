@@ -49,7 +49,7 @@ def test_a_live_runs_pages_follow_it_and_keep_the_readers_place(owner, address, 
     assert_no_markup(page)
     owner.run("destroy", follower, "--yes")
 
-    page.set_viewport_size({"width": 500, "height": 900})
+    page.set_viewport_size({"width": 500, "height": 600})
     page.get_by_role("link", name="Runs").click()
     row, frame = page.locator("tbody tr", has_text=MARKUP), page.locator(".table")
     expect(row).to_contain_text("1 warning")

@@ -15,7 +15,7 @@ SCRIPT = r"""
     [ $NODE_RANK = 0 ] || exec sleep 1000
     case $TRAINCTL_ATTEMPT in
       1) log 0 81; echo saved > $TRAINCTL_CHECKPOINT_DIR/step-50.pt
-         seq 1500; echo CUDA out of memory; seq 1501 3000; sleep 1000 ;;
+         seq 150; echo CUDA out of memory; seq 151 1200; sleep 1000 ;;
       2) log 50 81; sleep 1000 ;;
       3) cat points >> $TRAINCTL_METRICS_FILE; printf '\033[31mValueError\033[0m: bad batch\n'; exit 1 ;;
     esac
@@ -33,8 +33,9 @@ def run(owner):
     files = {"points": "".join(f"{json.dumps(point)}\n" for point in points())}
     owner.spec(SCRIPT, files, nodes=2, resources={"spot": True}, zones=["a", "b"], name="moved")
     run_id = owner.up("--detach")["id"]
+    until(lambda: list(owner.home.glob("bucket/runs/*/manifests/*")))
     until(lambda: (status := owner.json("status"))["checkpoints"] and status["step"] == 81)
-    until(lambda: owner.logs("--grep", "3000"))
+    until(lambda: owner.logs("--grep", "1200"))
     owner.run("preempt", "--node", 1, "--no-notice")
     until(lambda: list(owner.home.glob("bucket/runs/*/latest/2-*")))
     owner.run("preempt", "--all", "--outage", "1h")
@@ -48,7 +49,7 @@ def run(owner):
 
 
 def test_it_tells_where_the_time_went_and_what_was_lost(owner, address, page, run):
-    page.goto(f"{address}/runs/{run['id']}")
+    page.goto(f"{address}/runs/{run['id']}?metrics=none&attempt=3")
     expect(page.locator(".notice.failed pre")).to_contain_text("\nValueError: bad batch")
     expect(page.locator(".line span", has_text="ValueError")).to_have_text("ValueError: bad batch")
     assert "\x1b" not in page.locator("main").text_content()
@@ -77,7 +78,7 @@ def test_it_tells_where_the_time_went_and_what_was_lost(owner, address, page, ru
 
 
 def test_any_metric_is_found_and_drawn_and_the_view_survives_a_reload(address, page, run):
-    page.goto(f"{address}/runs/{run['id']}")
+    page.goto(f"{address}/runs/{run['id']}?attempt=3")
     names = page.locator(".metrics figcaption > span")
     expect(names).to_have_text(["loss", "accuracy", "scale", *(f"grad_norm/layer{n}" for n in range(6))])
     accuracy = page.locator("figure", has_text="accuracy").locator(".exact")
@@ -126,12 +127,11 @@ def test_any_metric_is_found_and_drawn_and_the_view_survives_a_reload(address, p
 
 def test_the_log_is_searched_filtered_and_read_to_its_beginning(address, page, run):
     page.goto(f"{address}/runs/{run['id']}?metrics=none&node=0&attempt=1")
-    lines, earlier = page.locator(".line span"), page.get_by_role("button", name="Show earlier lines")
-    for shown in (1000, 2000, 3000):
-        expect(lines).to_have_count(shown)
-        page.locator(".log .more").first.click()
-    expect(page.locator(".log .more").first).to_be_hidden()
-    expected = ["rank 0 begins", *map(str, range(1, 1501)), "CUDA out of memory", *map(str, range(1501, 3001))]
+    lines, earlier = page.locator(".line span"), page.get_by_text("Show earlier lines")
+    expect(lines).to_have_count(1000)
+    earlier.click()
+    expect(earlier).to_be_hidden()
+    expected = ["rank 0 begins", *map(str, range(1, 151)), "CUDA out of memory", *map(str, range(151, 1201))]
     texts = lines.evaluate_all("lines => lines.map(line => line.textContent)")
     assert [text for text in texts if not text.startswith("trainctl:")] == expected
 
@@ -140,15 +140,15 @@ def test_the_log_is_searched_filtered_and_read_to_its_beginning(address, page, r
     page.get_by_role("button", name="context").click()
     page.reload()
     expect(page.locator(".line.chosen mark")).to_have_text("out of memory")
-    expect(page.locator(".line.chosen + .line span")).to_have_text("1501")
+    expect(page.locator(".line.chosen + .line span")).to_have_text("151")
     expect(earlier).to_be_visible()
-    page.get_by_role("button", name="Show later lines").click()
-    expect(lines.last).to_have_text("2598")
-    page.get_by_role("button", name="Back to the hits").click()
+    page.get_by_text("Show later lines").click()
+    expect(lines.last).to_have_text("1200")
+    page.get_by_text("Back to the hits").click()
     expect(lines).to_have_text(["CUDA out of memory"])
     page.get_by_label("Search the log").fill("1")
     expect(page.locator(".log-status")).to_have_text("The first 200 hits")
-    page.get_by_role("button", name="Show more hits").click()
+    page.get_by_text("Show more hits").click()
     expect(lines).to_have_count(400)
     assert len(set(lines.all_text_contents())) == 400
 

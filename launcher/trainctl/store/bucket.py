@@ -225,6 +225,15 @@ class Bucket:
             return bytes(obstore.get(self._records, key).bytes())
         return None
 
+    def get_each(self, keys: Iterable[str], workers: int) -> Iterable[bytes | None]:
+        """A cloud's requests overlap. A folder's files are read directly as they are used, which is much faster."""
+        return map(self._read_file, keys) if self._is_folder else in_parallel(self.get, keys, workers)
+
+    def _read_file(self, key: str) -> bytes | None:
+        with self._failing("read", key), contextlib.suppress(FileNotFoundError):
+            return Path(self.url, key).read_bytes()
+        return None
+
     def exists(self, key: str) -> bool:
         with contextlib.suppress(NoSuchBucket), self._failing("read", key), contextlib.suppress(FileNotFoundError):
             obstore.head(self._records, key)

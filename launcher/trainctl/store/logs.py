@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from trainctl.records import codec
 from trainctl.records.nodes import LogChunk, LogLine
-from trainctl.store.bucket import Item, in_parallel
+from trainctl.store.bucket import Item
 from trainctl.store.log_packs import PACKED
 from trainctl.store.run import RunStore
 from trainctl.store.series import READ_AHEAD
@@ -132,7 +132,7 @@ class LogReader:
         while done < len(objects):
             most = max(1, READ_AHEAD_BYTES // max(1, *(one.item.size for one in objects[done : done + READ_AHEAD])))
             batch = objects[done : done + min(done // 4 + 1, READ_AHEAD, most)]
-            contents = in_parallel(self._bucket.get, [stored.item.key for stored in batch], READ_AHEAD)
+            contents = self._bucket.get_each([stored.item.key for stored in batch], READ_AHEAD)
             for stored, data in zip(batch, contents, strict=True):
                 yield stored, None if data is None or data == PACKED else _chunks(stored, data)
             done += len(batch)

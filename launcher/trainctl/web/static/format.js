@@ -2,6 +2,8 @@
 
 const DIGITS = 4;
 const MAX_DIGITS = 17;
+const DOLLARS = new Intl.NumberFormat("en", { style: "currency", currency: "USD" });
+const CLOCK = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
 const ESCAPES = /\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)|[ -/]*[0-~])?/g;
 
 /** Removes the codes with which a program colours its text or moves the cursor. */
@@ -39,8 +41,7 @@ export function distinct(values, least = DIGITS) {
 /** An axis's ticks are round numbers, so all their digits are shown, short of those of a rounding error. */
 export const tick = (value) => withDigits(value, 12);
 
-export const dollars = (amount) =>
-  amount === null ? "unknown" : amount.toLocaleString("en", { style: "currency", currency: "USD" });
+export const dollars = (amount) => (amount === null ? "unknown" : DOLLARS.format(amount));
 
 export function duration(seconds, withTenths = false) {
   const whole = Math.max(0, Math.round(seconds));
@@ -49,8 +50,8 @@ export function duration(seconds, withTenths = false) {
   return `${Math.floor(whole / 3600)}h ${Math.floor((whole % 3600) / 60)}m`;
 }
 
-export const clock = (moment) =>
-  new Date(moment).toLocaleString(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
+export const clock = (moment) => CLOCK.format(new Date(moment));
+export const timeOfDay = (seconds) => new Date(1000 * seconds).toTimeString().slice(0, 8);
 
 export const secondsBetween = (from, to) => ((to ? new Date(to) : new Date()) - new Date(from)) / 1000;
 

@@ -4,7 +4,7 @@ import { param, setParam } from "../address.js";
 import { input, select } from "../controls.js";
 import { get, runUrl, showProblem, stream } from "../data.js";
 import { fill, h } from "../dom.js";
-import { count, plain } from "../format.js";
+import { count, plain, timeOfDay } from "../format.js";
 
 const MAX_LINES = 5000;
 const TYPING_PAUSE_MS = 250;
@@ -40,7 +40,7 @@ export function logView(id) {
     const row = h(
       place(line) === param("line") ? "div.line.chosen" : "div.line",
       null,
-      h("time", null, new Date(1000 * line.at).toLocaleTimeString("en-GB")),
+      h("time", null, timeOfDay(line.at)),
       h("i", null, line.label),
       h("span", null, highlighted(plain(line.text))),
       isHit && h("button.toggle", { onclick: () => jumpTo(place(line)) }, "context"),
