@@ -9,11 +9,12 @@ import daily_loop
 import frameworks
 import long_runs
 import overhead
+import page
 import staging
 import sweeps
 import tracking
 
-MODULES = (overhead, daily_loop, checkpoints, frameworks, sweeps, tracking, staging, long_runs)
+MODULES = (overhead, daily_loop, checkpoints, frameworks, sweeps, tracking, page, staging, long_runs)
 GROUPS = {module.__name__: module.BENCHMARKS for module in MODULES}
 BENCHMARKS = {name: benchmark for group in GROUPS.values() for name, benchmark in group.items()}
 

@@ -32,6 +32,9 @@ class Memory(dict):
     def get(self, key):
         return self._answered(super().get(key))
 
+    def get_each(self, keys, workers):
+        return list(map(self.get, keys))
+
     def items(self, folder):
         listed = sorted(key for key in self if key.startswith(f"{folder}/"))
         return self._answered([Item(key, len(self[key]), "", 10**9) for key in listed])
@@ -58,12 +61,11 @@ class Writer:
 
 @pytest.fixture(autouse=True)
 def _one_thread(monkeypatch):
-    for module in ("log_packs", "logs"):
-        monkeypatch.setattr(f"trainctl.store.{module}.in_parallel", lambda call, items, *_: list(map(call, items)))
+    monkeypatch.setattr("trainctl.store.log_packs.in_parallel", lambda call, items, *_: list(map(call, items)))
 
 
 def numbers(printed):
-    return [int(line.at) for _, line in printed]
+    return [int(one.line.at) for one in printed]
 
 
 def test_five_thousand_chunks_are_few_objects_and_their_tail_takes_few_requests():
