@@ -119,9 +119,7 @@ def _follow_the_nodes(run: Run, damage: Damage) -> None:
         return
     if outcome := (status := last.status()).outcome:
         if status.is_kept:
-            damage.progress.note(
-                f"Its nodes went on to {last.job.id}, which has ended. They are removed too."
-            )
+            damage.progress.note(f"Its nodes went on to {last.job.id}, which has ended. They are removed too.")
         teardown.remove(last, teardown.stop(last, damage, outcome), damage)
     else:
         raise CloudError(f"Its nodes still run {last.job.id}. To remove them, run 'trainctl destroy {last.job.id}'.")
