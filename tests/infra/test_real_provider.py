@@ -20,11 +20,20 @@ def camel(name):
 
 @pytest.mark.long
 @on("gcp", with_workspace=False)
-def test_tofu_applies_trains_and_destroys_and_the_providers_ids_are_those_that_recovery_expects(user, cloud, tmp_path):
+@pytest.mark.parametrize(
+    ("resources", "unused"),
+    [
+        ({"machine": "n2-standard-2", "spot": True}, "google_compute_resize_request"),
+        ({"gpus": "t4", "flex_start": True}, "google_compute_resource_policy"),
+    ],
+    ids=["spot", "flex-start"],
+)
+def test_tofu_applies_trains_and_destroys_and_the_providers_ids_are_those_that_recovery_expects(
+    user, cloud, tmp_path, resources, unused
+):
     user.env["TOKEN"] = "s3cr3t-value"
     script = 'echo "${#TOKEN}"; torchrun train.py'
     train = "import torch.distributed as d; d.init_process_group('gloo'); print(d.get_world_size()); d.barrier()"
-    resources = {"machine": "n2-standard-2", "spot": True}
     user.spec(script, {"train.py": train}, nodes=2, resources=resources, secrets="TOKEN", zones=["us-central1-a"])
     user.run("export", "--to", "terraform", "-o", tmp_path / "out")
     with contextlib.closing(ResourceApi(cloud)) as api:
@@ -45,7 +54,7 @@ def test_tofu_applies_trains_and_destroys_and_the_providers_ids_are_those_that_r
             if "bucket" in inputs:  # the provider writes its own form of it back
                 inputs["bucket"] = inputs["bucket"].removeprefix("b/")
             ids[resource["address"]] = known_outputs(kinds[resource["type"]], inputs)["id"], resource["values"]["id"]
-        assert {one["type"] for one in made} >= kinds.keys()
+        assert kinds.keys() - {one["type"] for one in made} == {unused}
         # A version's id has the project's number. Only an export makes one, and trainctl recovers no export.
         differing = {address for address, (expected, real) in ids.items() if expected != real}
         assert {address.partition(".")[0] for address in differing} <= {"google_secret_manager_secret_version"}, ids

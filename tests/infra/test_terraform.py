@@ -167,6 +167,8 @@ def big_machines(cloud):
     for offer in offers.values():
         machine = {"machine": offer.machine, "gpus": str(offer.gpus)}
         yield machine | {"flex_start": True} | ({"disk_type": "local-ssd"} if offer.local_disks else {})
+        if offer.machine in ("a3-highgpu-1g", "a3-highgpu-2g", "a3-highgpu-4g"):  # these cannot be reserved
+            continue
         yield machine | {
             "reservation": "ours",
             "reservation_bound": offer.machine[:2] in ("a3", "a4") and offer.gpus.number == 8,

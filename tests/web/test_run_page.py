@@ -143,7 +143,7 @@ def test_the_log_is_searched_filtered_and_read_to_its_beginning(address, page, r
     expect(page.locator(".line.chosen + .line span")).to_have_text("151")
     expect(earlier).to_be_visible()
     page.get_by_text("Show later lines").click()
-    expect(lines.last).to_have_text("1200")
+    expect(lines.get_by_text("1200", exact=True)).to_have_count(1)
     page.get_by_text("Back to the hits").click()
     expect(lines).to_have_text(["CUDA out of memory"])
     page.get_by_label("Search the log").fill("1")

@@ -24,6 +24,7 @@ _COLLECTIONS = {
     "resourcePolicies": "ResourcePolicy",
     "instanceTemplates": "InstanceTemplate",
     "instanceGroupManagers": "InstanceGroupManager",
+    "instanceGroupManagerResizeRequests": "ResizeRequest",
     "serviceAccounts": "Account",
     "roles": "IAMCustomRole",
     "workflows": "Workflow",
@@ -65,6 +66,14 @@ def _template(body):
     }
     for disk in inputs["disks"]:
         disk |= {"diskSizeGb": int(disk["diskSizeGb"]), "sourceImage": _path(disk["sourceImage"])}
+    if affinity := given.get("reservationAffinity"):
+        inputs["reservationAffinity"] = {"type": affinity["consumeReservationType"]}
+    if duration := inputs["scheduling"].get("maxRunDuration"):
+        inputs["scheduling"]["maxRunDuration"] = {"seconds": int(duration["seconds"])}
+    if accelerators := given.get("guestAccelerators"):
+        inputs["guestAccelerators"] = [
+            {"type": one["acceleratorType"], "count": one["acceleratorCount"]} for one in accelerators
+        ]
     for name in given.get("resourcePolicies", ()):  # a template is global, so it has only the name
         region = inputs["networkInterfaces"][0]["subnetwork"].partition("/subnetworks/")[0]
         inputs["resourcePolicies"] = f"{region}/resourcePolicies/{name}"
@@ -77,10 +86,12 @@ def _inputs(kind, body, request):
             return _template(body)
         case "InstanceGroupManager":
             versions = [{"instanceTemplate": _path(body["versions"][0]["instanceTemplate"])}]
-            return {key: body[key] for key in ("name", "baseInstanceName")} | {
-                "versions": versions,
-                "targetSize": body.get("targetSize", 0),
-            }
+            inputs = {key: body[key] for key in ("name", "baseInstanceName")}
+            if policy := body.get("instanceLifecyclePolicy"):
+                inputs["instanceLifecyclePolicy"] = {"defaultActionOnFailure": policy["defaultActionOnFailure"]}
+            return inputs | {"versions": versions, "targetSize": body.get("targetSize", 0)}
+        case "ResizeRequest":
+            return body | {"instanceGroupManager": request.path.split("/")[-2]}
         case "Subnetwork" | "Firewall":
             return body | {"network": _path(body["network"])}
         case "Account":
