@@ -50,3 +50,8 @@ def assert_fits_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 700})
     expect(page.locator("#theme")).to_be_in_viewport(ratio=1)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def row(page, head):
+    """Returns the table's row that has a cell or a name with exactly this text."""
+    return page.locator("tr", has=page.get_by_text(head, exact=True))

@@ -144,3 +144,13 @@ def test_a_grid_runs_every_point_and_is_ranked_by_its_best_nested_value(user):
     trials = user.json("trials")
     assert {trial["params"]["model.lr"]: trial["value"] for trial in trials} == {0.1: 0.1, 0.2: 0.3}
     assert "has tried every point" in user.run("resume", "--yes", code=2).err
+
+
+def test_a_comparison_shows_a_trials_command_as_it_was_written(user):
+    user.spec("true ${args}", sweep={"trials": 1, "metric": "loss", "space": {"model.lr": {"values": [0.5]}}})
+    trial = f"{user.up(code=None)['id']}-t0"
+    user.spec("true")
+    compared = user.json("compare", trial, user.up()["id"])
+    assert compared["differences"]["run"] == ["true ${args}", "true"]
+    assert [name for name in compared["differences"] if "lr" in name] == ["params.model.lr"]
+    assert compared["runs"][0]["settings"] == {"model.lr": 0.5}

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.waiting import until
-from tests.support.web import MARKUP, assert_fits_a_phone, assert_no_markup, copied, drawn
+from tests.support.web import MARKUP, assert_fits_a_phone, assert_no_markup, copied, drawn, row
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +64,7 @@ def test_runs_are_filtered_and_sorted_by_labels_settings_and_metrics(address, pa
 
 def test_a_comparison_has_best_values_and_runs_are_added_hidden_and_removed(address, page, ids):
     def best(metric):
-        return page.locator("tr", has=page.get_by_text(metric, exact=True)).locator(".best")
+        return row(page, metric).locator(".best")
 
     page.goto(address)
     for run_id in ids[:2]:
@@ -73,7 +73,9 @@ def test_a_comparison_has_best_values_and_runs_are_added_hidden_and_removed(addr
     expect(page.locator("tr", has_text="labels.team").locator("td")).to_have_text(
         ["labels.team", "vision", "vision-lab"]
     )
-    expect(page.locator("tr", has_text="run: lr").locator("td")).to_have_text(["run: lr", "1e-2", "9e-4"])
+    expect(row(page, "lr").locator("td")).to_have_text(["lr", "1e-2", "9e-4"])
+    expect(row(page, "a").locator(".exact")).to_have_count(4)
+    expect(best("a")).to_have_count(0)  # all runs have the same value
     expect(best("loss")).to_have_text("1 at step 0")
     expect(best("accuracy")).to_contain_text("0.99124")
     page.get_by_label("Search metrics").fill("loss")

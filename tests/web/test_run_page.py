@@ -53,7 +53,7 @@ def test_it_tells_where_the_time_went_and_what_was_lost(owner, address, page, ru
     expect(page.locator(".notice.failed pre")).to_contain_text("\nValueError: bad batch")
     expect(page.locator(".line span", has_text="ValueError")).to_have_text("ValueError: bad batch")
     assert "\x1b" not in page.locator("main").text_content()
-    expect(page.locator(".timeline > small")).to_contain_text(["No VMs", "a, spot", "b, spot"])
+    expect(page.locator(".timeline > small")).to_contain_text(["a, spot", "b, spot", "No VMs"])
     expect(page.locator(".interruption")).to_have_count(3)
     first = page.locator(".card", has_text="Timeline").locator("tbody tr").first.locator("td")
     assert [first.nth(n).text_content() for n in (2, 4, 6)] == ["a, spot", "node 1 was lost", "32"]
@@ -119,9 +119,12 @@ def test_any_metric_is_found_and_drawn_and_the_view_survives_a_reload(address, p
     page.get_by_label("X axis").select_option("time")
     times = until(lambda: (xs := [x for x, _ in drawn(chart)[0]]) != list(range(82)) and xs)
     assert 0 < times[0] <= times[49] < times[50] <= times[-1] < run["seconds"]
+    pauses = option(chart, "option.series[0].markArea.data.flat().map(end => end.xAxis)")
+    assert times[49] <= pauses[0] < pauses[-1] < run["seconds"]
 
     page.goto(f"{address}/compare?run={run['id']}&metrics=grad_norm&charts.grad_norm/=0")
-    page.get_by_role("button", name="Show more of the 67 rows").click()
+    for _ in range(2):
+        page.get_by_role("button", name="Show more of the 67 rows").click()
     expect(page.locator("tbody tr").last).to_contain_text("grad_norm/layer63")
 
 
@@ -138,8 +141,11 @@ def test_the_log_is_searched_filtered_and_read_to_its_beginning(address, page, r
     page.get_by_label("Search the log").fill("out of memory")
     expect(page.locator(".log-status")).to_have_text("1 hit")
     page.get_by_role("button", name="context").click()
-    page.reload()
     expect(page.locator(".line.chosen mark")).to_have_text("out of memory")
+    shared = page.url
+    page.goto("about:blank")
+    page.goto(shared)
+    expect(page.locator(".line.chosen")).to_be_in_viewport()
     expect(page.locator(".line.chosen + .line span")).to_have_text("151")
     expect(earlier).to_be_visible()
     page.get_by_text("Show later lines").click()

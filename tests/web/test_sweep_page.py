@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.sweeps import UNIT, block
 from tests.support.waiting import until
-from tests.support.web import MARKUP, assert_fits_a_phone, assert_no_markup, drag, drawn, option
+from tests.support.web import MARKUP, assert_fits_a_phone, assert_no_markup, drag, drawn, option, row
 
 SCRIPT = r"""
     log() { for step in $(seq 0 19); do echo "{\"step\": $step, \"loss\": $1}"; done >> $TRAINCTL_METRICS_FILE; }
@@ -93,3 +93,11 @@ def test_its_trials_can_be_told_apart_and_it_is_compared_by_its_best_one(owner, 
     page.goto(f"{address}/compare?run={sweep}")
     expect(page.locator(".run a")).to_contain_text(f"best trial {best['number']}")
     assert until(lambda: drawn(page.locator(".chart")))[0][-1] == [19, best["value"]]
+
+    owner.spec("true --x 0.5", name="plain")
+    page.goto(f"{address}/compare?run={sweep}&run={sweep}-t9&run={owner.up()['id']}")
+    cells = row(page, "x").locator(".exact")
+    expect(cells).to_have_count(3)
+    wanted = [best["params"]["x"], owner.json("trials", sweep)[9]["params"]["x"], 0.5]
+    assert list(map(float, cells.all_text_contents())) == pytest.approx(wanted, rel=1e-3)
+    expect(page.get_by_text(re.compile(r"^(sweep|params)\."))).to_have_count(0)

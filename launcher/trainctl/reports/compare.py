@@ -24,6 +24,11 @@ def without_blanks(spec: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in inner.items() if value not in (None, [], {})}
 
 
+def spec_as_written(run: Run) -> dict[str, Any]:
+    """A trial's job has its `run` rewritten for bash, so the text is taken from its sweep."""
+    return without_blanks(run.job.spec | {"run": run.launch.job.spec.get("run")})
+
+
 def _flattened(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         for name, inner in value.items():
@@ -34,13 +39,10 @@ def _flattened(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 def _settings(run: Run) -> dict[str, Any]:
     job, params = run.job, run.parameters()
-    env = {name: value for name, value in job.spec.get("env", {}).items() if name not in params}
+    env = {name: value for name, value in run.launch.job.spec.get("env", {}).items() if name not in params}
     git = job.git and job.git.commit[:12] + (" (dirty)" if job.git.dirty else "")
-    return dict(
-        _flattened(
-            without_blanks({"params": params, **job.spec, "name": None, "env": env, "git": git, "code": job.code[:12]})
-        )
-    )
+    settings = {"params": params, **spec_as_written(run), "name": None, "env": env, "git": git, "code": job.code[:12]}
+    return dict(_flattened(without_blanks(settings)))
 
 
 def _columns(rows: Sequence[dict[str, Any]]) -> dict[str, list[Any]]:

@@ -16,7 +16,7 @@ from trainctl.store.run import run_ids
 from trainctl.system.home import home, owner
 
 READERS = 32
-_EDITION = [trainctl.__version__, 6]
+_EDITION = [trainctl.__version__, 7]
 """Raise the number when a summary changes within a release."""
 
 

@@ -73,7 +73,7 @@ def summary(run: Run, status: Status) -> Summary:
         "step": last.step,
         "git": job.git and dataclasses.asdict(job.git),
         "labels": job.labels,
-        "settings": settings_of(job),
+        "settings": settings_of(run.launch.job) | _searched_settings(run, status),
         "purged": bool(outcome) and run.launch.is_purged(),
         "on_demand_cost_usd": None if job.on_demand_usd is None else round(status.node_hours * job.on_demand_usd, 4),
         "cost_usd": None if status.cost_usd is None else round(status.cost_usd, 4),
@@ -84,6 +84,13 @@ def summary(run: Run, status: Status) -> Summary:
         "outputs": run.outputs_url,
         "sweep": _sweep(job.sweep, status.study, status) if job.sweep and status.study else None,
     }
+
+
+def _searched_settings(run: Run, status: Status) -> dict[str, Any]:
+    """Returns the values that a trial was given. A sweep has those of its best trial."""
+    if status.job.sweep and status.study and status.study.best:
+        return status.job.sweep.values(status.study.best.point)
+    return run.parameters()
 
 
 def _failure(failure: Failure) -> dict[str, Any]:

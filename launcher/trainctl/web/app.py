@@ -86,7 +86,7 @@ def run(run_id: str) -> Json:
         if (described := summary(shown, shown.status()))["purged"]:
             held.forget_curves()
         return described | {
-            "spec": as_yaml(compare.without_blanks(shown.job.spec)),
+            "spec": as_yaml(compare.spec_as_written(shown)),
             "params": shown.parameters(),
             "of_sweep": None if shown.launch is shown else shown.launch.job.id,
         }

@@ -21,7 +21,7 @@ export const axis = (options) => ({
   splitLine: { lineStyle: { color: colour("line") } },
   nameTextStyle: { color: colour("soft") },
   ...options,
-  axisLabel: { color: colour("soft"), fontSize: 11, hideOverlap: true, formatter: tick, ...options?.axisLabel },
+  axisLabel: { color: colour("soft"), fontSize: 12, hideOverlap: true, formatter: tick, ...options?.axisLabel },
 });
 
 /** `rows` gives a heading and then [colour, name, value] lines. They become elements, and never HTML. */

@@ -15,24 +15,29 @@ export function zoomOf(name) {
   return from < to ? { from, to } : null;
 }
 
-/** Marks where the values are not finite, with a line for a single point and a band for several. */
-const marks = (ranges) => ({
-  markLine: {
-    silent: true,
-    symbol: "none",
-    label: { show: false },
-    lineStyle: { color: colour("bad"), opacity: 0.6 },
-    data: ranges.filter(([from, to]) => from === to).map(([xAxis]) => ({ xAxis })),
-  },
-  markArea: {
-    silent: true,
-    itemStyle: { color: colour("bad"), opacity: 0.18, borderColor: colour("bad"), borderWidth: 1 },
-    data: ranges.filter(([from, to]) => from < to).map((range) => range.map((xAxis) => ({ xAxis }))),
-  },
-});
+/** Marks where the values are not finite, with a line for a single point and a band for several. Pauses are grey bands. */
+function marks({ not_finite: ranges, pauses = [] }, color) {
+  const band = (itemStyle) => ([from, to]) => [{ xAxis: from, itemStyle }, { xAxis: to }];
+  return {
+    markLine: {
+      silent: true,
+      symbol: "none",
+      label: { show: false },
+      lineStyle: { color, opacity: 0.6 },
+      data: ranges.filter(([from, to]) => from === to).map(([xAxis]) => ({ xAxis })),
+    },
+    markArea: {
+      silent: true,
+      data: [
+        ...ranges.filter(([from, to]) => from < to).map(band({ color, opacity: 0.18, borderColor: color, borderWidth: 1 })),
+        ...pauses.map(band({ color: colour("soft"), opacity: 0.2 })),
+      ],
+    },
+  };
+}
 
 /** A line is a curve from the server, with a `label` and a `colour`. A value that is not finite is text. */
-function series(line, logarithmic) {
+function series(line, logarithmic, isAlone) {
   const isDrawable = (value) => typeof value === "number" && (value > 0 || !logarithmic);
   function of(values) {
     const data = values.map((value, n) => [line.times?.[n] ?? line.points[n][0], isDrawable(value) ? value : null]);
@@ -48,9 +53,9 @@ function series(line, logarithmic) {
       lineStyle: { width: data.length > MANY_POINTS && !line.smoothed ? 1.1 : 1.8, type: line.dash ?? "solid" },
     };
   }
-  const logged = { ...of(line.points.map(([, value]) => value)), ...marks(line.not_finite) };
+  const logged = { ...of(line.points.map(([, value]) => value)), ...marks(line, isAlone ? colour("bad") : line.colour) };
   if (!line.smoothed) return [logged];
-  const faint = { ...logged, lineStyle: { width: 1, opacity: 0.22 }, itemStyle: { opacity: 0.22 } };
+  const faint = { ...logged, lineStyle: { width: 1, opacity: 0.35 }, itemStyle: { opacity: 0.35 } };
   return [faint, { ...of(line.smoothed), name: `${line.label}, smoothed` }];
 }
 
@@ -64,7 +69,7 @@ function tooltipRows(hits, xText) {
 export function curvePanel(name, { zoomed = null, ofMachine = false } = {}) {
   const { element, instance, draw, dispose } = chart();
   const [last, note, legend] = [h("b"), h("small"), h("p.legend")];
-  const log = h("button.toggle", { title: "Logarithmic scale" }, "log");
+  const log = h("button.toggle", { title: "Logarithmic scale" }, "log y");
   const reset = h("button.toggle", { hidden: true }, "reset zoom");
   let lines = [];
   const isTimed = () => ofMachine || lines.some((line) => line.times);
@@ -87,7 +92,7 @@ export function curvePanel(name, { zoomed = null, ofMachine = false } = {}) {
       toolbox: { show: false },
       brush: { xAxisIndex: 0, brushStyle: { color: "#5b76f722", borderWidth: 0 }, outOfBrush: {} },
       tooltip: tooltip("axis", (hits) => tooltipRows(hits, isTimed() ? xText : (step) => `step ${number(step)}`)),
-      series: lines.flatMap((line) => series(line, logarithmic)),
+      series: lines.flatMap((line) => series(line, logarithmic, lines.length === 1)),
     }));
     if (zoomed) instance.dispatchAction({ type: "takeGlobalCursor", key: "brush", brushOption: { brushType: "lineX" } });
   }
@@ -120,7 +125,8 @@ export function curvePanel(name, { zoomed = null, ofMachine = false } = {}) {
       const only = lines.length === 1 ? lines[0] : null;
       const hasGaps = lines.some((line) => line.not_finite.length);
       fill(last, only && exact(only.last));
-      note.textContent = [only && count(only.count, "point"), hasGaps && "red is NaN or infinite", remark].filter(Boolean).join(" · ");
+      const notes = [only && count(only.count, "point"), hasGaps && `${only ? "red" : "a band"} is NaN or infinite`];
+      note.textContent = [...notes, only?.pauses?.length && "grey is a pause", remark].filter(Boolean).join(" · ");
       note.title = note.textContent;
       refill(legend, lines.map((line) => line.label), () => lines.map((line) => h("span", null, dot(line.colour), line.label)));
       redraw();

@@ -11,7 +11,7 @@ export const plain = (text) => text.replace(ESCAPES, "");
 
 function withDigits(value, digits) {
   const [size, rounded] = [Math.abs(value), Number(value.toPrecision(digits))];
-  if (size && (size < 1e-3 || size >= 1e9)) return rounded.toExponential().replace("e+", "e");
+  if (size && (size < 1e-4 || size >= 1e9)) return rounded.toExponential().replace("e+", "e");
   if (size < 1000) return String(rounded);
   return value.toLocaleString("en", { maximumSignificantDigits: Math.max(digits, Math.floor(Math.log10(size)) + 1) });
 }

@@ -43,7 +43,7 @@ function metricRow(name, runs, redraw) {
   const goal = goalOf(name, runs);
   const metrics = runs.map((run) => run.logged.get(name));
   const extremes = metrics.map((metric) => metric?.[goal]?.[1]).filter((value) => value !== undefined);
-  const best = (goal === "lowest" ? Math.min : Math.max)(...extremes);
+  const best = new Set(extremes).size > 1 ? (goal === "lowest" ? Math.min : Math.max)(...extremes) : null;
   const format = distinct([...extremes, ...metrics.map((metric) => metric?.last)]);
   const onclick = () => {
     setParam(`best.${name}`, goal === "lowest" ? "highest" : "lowest");
@@ -61,31 +61,41 @@ function metricRow(name, runs, redraw) {
   return { id: `metric ${name}`, head: [h("b", null, name), " ", toggle], cells: metrics.map(cell) };
 }
 
-/** Returns each argument of the runs' commands, with its value in each run. The spec's `env` has rows already. */
-function argumentsOf(runs, differences) {
+/** Returns one row for each setting, however it reached a run, and then what else differs in the specs. */
+function settingsOf(runs, differences) {
   const names = [...new Set(runs.flatMap((run) => Object.keys(run.settings)))];
-  const isShown = (name) => `env.${name}` in differences || `params.${name}` in differences;
-  const values = (name) => runs.map((run) => (Object.hasOwn(run.settings, name) ? run.settings[name] : null));
-  return Object.fromEntries(names.filter((name) => !isShown(name)).map((name) => [`run: ${name}`, values(name)]));
+  const valueOf = (run, name) => (Object.hasOwn(run.settings, name) ? run.settings[name] : null);
+  function addsSomething([path, values]) {
+    const [section, name] = [path.split(".")[0], path.slice(path.indexOf(".") + 1)];
+    if (section === "env") return values.some((value, n) => value !== null && value !== valueOf(runs[n], name));
+    return section === "sweep" ? runs.every((run) => run.sweep) : section !== "params";
+  }
+  return [
+    ...names.map((name) => ({ id: `setting ${name}`, name, values: runs.map((run) => valueOf(run, name)) })),
+    ...Object.entries(differences).filter(addsSomething).map(([name, values]) => ({ id: name, name, values })),
+  ];
 }
+
+/** A long name may be wrapped after any of its dots. */
+const breakable = (name) => name.split(/(?<=\.)/).flatMap((part) => [part, h("wbr")]);
 
 function differenceRows(differences, runs) {
   const text = (value) => (typeof value === "object" || typeof value === "boolean" ? JSON.stringify(value) : value);
-  return Object.entries(differences).flatMap(([name, ofAll]) => {
+  return differences.flatMap(({ id, name, values: ofAll }) => {
     const values = runs.map((run) => ofAll[run.index]);
-    if (new Set(values.map(text)).size < 2) return [];
+    if (new Set(values.map(text).map(String)).size < 2) return [];
     const format = distinct(values);
-    return [{ id: name, head: h("b", null, name), cells: values.map((value) => (value === null ? "–" : exact(text(value), format))) }];
+    return [{ id, head: h("b", null, breakable(name)), cells: values.map((value) => (value === null ? "–" : exact(text(value), format))) }];
   });
 }
 
 export function show(main) {
   const [legend, same] = [h("div.runs"), empty("Their specs, parameters and code are the same.")];
-  const [results, differences] = [liveTable({ limit: 30 }), liveTable()];
+  const [results, differences] = [liveTable({ limit: 15 }), liveTable()];
   const suggestions = h("datalist", { id: "known-runs" });
   const adder = h("input", { type: "search", ariaLabel: "Add a run", placeholder: "Add a run by its name or id, and press Enter" });
   adder.setAttribute("list", suggestions.id);
-  let [runs, settings, isPolling] = [[], {}, false];
+  let [runs, settings, isPolling] = [[], [], false];
   const visible = () => runs.filter((run) => !params("hide").includes(run.id));
   const reporting = (action) => (...values) => action(...values).catch((error) => showProblem(error.message));
 
@@ -102,9 +112,11 @@ export function show(main) {
     const column = (run, n) => ({ head: [dot(lineStyle(run.index).colour), run.label], cell: (row) => row.cells[n] });
     const columns = () => [{ head: "", cell: (row) => row.head }, ...shown.map(column)];
     const facts = { state: (run) => h("div.badges", null, stateBadges(run)), time: (run) => duration(run.seconds), cost: (run) => dollars(run.cost_usd) };
+    const logging = (name) => shown.filter((run) => run.logged.has(name)).length;
+    const sharedFirst = inOrder(metricNames().filter(matcher(param("metrics")))).sort((a, b) => logging(b) - logging(a));
     results.update(columns(), [
       ...Object.entries(facts).map(([id, of]) => ({ id, head: h("b", null, id), cells: shown.map(of) })),
-      ...inOrder(metricNames().filter(matcher(param("metrics")))).map((name) => metricRow(name, shown, drawTables)),
+      ...sharedFirst.map((name) => metricRow(name, shown, drawTables)),
     ]);
     const rows = differenceRows(settings, shown);
     [same.hidden, differences.element.hidden] = [rows.length > 0, !rows.length];
@@ -148,7 +160,7 @@ export function show(main) {
     }
     const loaded = await Promise.all(comparison.runs.map(described));
     if (String(ids) !== String(params("run"))) return; // a run has been added or removed since
-    [runs, settings] = [loaded, { ...argumentsOf(loaded, comparison.differences), ...comparison.differences }];
+    [runs, settings] = [loaded, settingsOf(loaded, comparison.differences)];
     await draw();
   }
 

@@ -12,7 +12,8 @@ import { where } from "./timeline.js";
 const labelLink = (label) => h("a.chip", { href: `/?${new URLSearchParams({ label })}` }, label);
 
 function heading(run) {
-  const place = run.placement && !run.waiting && where(run.placement);
+  const isPlain = run.placement?.zone === run.cloud && !run.placement.spot; // `local` has one zone unless a spec names more
+  const place = run.placement && !run.waiting && !isPlain && where(run.placement);
   const facts = [run.id, run.owner, `${run.cloud}, ${run.machine}`, place, clock(run.created), commit(run.git)];
   const relations = { "a trial of": run.of_sweep, resumes: run.resumed_from, after: run.after, "on the nodes of": run.on };
   return [

@@ -1,5 +1,6 @@
 // What a run's or a trial's page has below its head.
 
+import { param } from "../address.js";
 import { lineStyle } from "../charts.js";
 import { curvePanel } from "../curves.js";
 import { get, runUrl } from "../data.js";
@@ -57,8 +58,17 @@ export function runBody({ id, spec, purged, sweep }) {
   if (purged && sweep) return { elements: specCard, update() {} };
   if (purged) return { elements: [story, specCard], update: updateTimeline };
 
-  const fetchLines = async (query) =>
-    (await get(runUrl(id, "/curves"), query)).curves.map((curve) => ({ ...curve, label: curve.name, ...lineStyle(0) }));
+  /** Returns the periods between two attempts, in which the command did not run. */
+  async function fetchPauses() {
+    const { spans: all } = await get(runUrl(id, "/timeline"));
+    return all.filter((span) => span.attempt > 1 && ["waiting", "starting"].includes(span.kind)).map((span) => [span.start, span.end]);
+  }
+
+  async function fetchLines(query) {
+    const { curves } = await get(runUrl(id, "/curves"), query);
+    const pauses = curves.some((curve) => curve.times) ? await fetchPauses() : [];
+    return curves.map((curve) => ({ ...curve, label: curve.name, pauses: curve.times ? pauses : [], ...lineStyle(0) }));
+  }
   const metrics = metricCharts("No points yet. A job calls trainctl.log, or appends to $TRAINCTL_METRICS_FILE.", fetchLines);
   const [machines, log] = [machineCharts(), logView(id)];
   const link = (rest, text) => h("a.aside", { href: runUrl(id, rest) }, text);
@@ -92,6 +102,7 @@ export function runBody({ id, spec, purged, sweep }) {
       if (round++ % SLOW_PARTS_EVERY && state === shownState) return;
       await Promise.all([updateTimeline(run), updateFiles()]);
       machines.update((await get(runUrl(id, "/curves"), { system: 1 })).curves);
+      if (!shownState && (param("grep") || param("line"))) log.element.scrollIntoView({ block: "center" });
       shownState = state;
     },
   };

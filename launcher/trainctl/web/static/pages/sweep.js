@@ -10,14 +10,16 @@ import { distinct, duration, secondsBetween } from "../format.js";
 import { stateBadges, stateOf } from "../states.js";
 import { liveTable } from "../table.js";
 import { axesOf, history, importance, parallel } from "./sweep_charts.js";
-import { timeSpent } from "./timeline.js";
+
+const AXIS_WIDTH = 110;
 
 function progress(run) {
   const { trials, states } = run.sweep;
   const ended = states.complete + states.pruned + states.fail;
   const parts = Object.entries(states).filter(([, amount]) => amount).map(([state, amount]) => `${amount} ${stateOf({ state })}`);
   const figure = h("p.figure", null, h("strong", null, ended), ` of ${trials} trials have ended`, parts.length > 0 && `: ${parts.join(", ")}`);
-  return [figure, meter(ended / trials), timeSpent(run)];
+  const spent = ["training", "starting", "waiting"].map((kind) => `${duration(run.time[kind])} ${kind}`);
+  return [figure, meter(ended / trials), h("p.legend", null, `Its workers spent ${spent.join(", ")}, on average.`)];
 }
 
 function columns(sweep, space, trials) {
@@ -92,7 +94,7 @@ export function sweepBody({ id, spec, sweep: first }) {
         card(["History", h("small", null, `${first.metric} of each trial`)], charts.history.element),
         card("Importance", unclear, charts.importance.element),
       ),
-      card(["Parallel coordinates", h("small", null, "drag along an axis to filter the trials")], charts.parallel.element),
+      card(["Parallel coordinates", h("small", null, "drag along an axis to filter the trials")], h("div.scrolls", null, charts.parallel.element)),
       card(["Trials", matching, clear, choice.link], list.element),
       card("Spec", h("pre.spec", null, spec)),
     ],
@@ -101,6 +103,7 @@ export function sweepBody({ id, spec, sweep: first }) {
       ({ space, trials } = await get(runUrl(id, "/trials")));
       sweep = run.sweep;
       axes = axesOf(sweep, space, trials);
+      charts.parallel.element.style.minWidth = `${AXIS_WIDTH * axes.length}px`;
       drawTable();
       const ended = trials.filter((trial) => trial.ended).length;
       if (ended === drawn) return;

@@ -86,7 +86,8 @@ export function parallel(sweep, axes, trials) {
       minInterval: one.whole && !one.log ? 1 : 0,
       nameTextStyle: { color: colour("text"), fontWeight: 600 },
       axisLine: { lineStyle: { color: colour("soft") } },
-      axisLabel: { color: colour("soft"), hideOverlap: true, formatter: (at) => axisLabel(one, at) },
+      z: 3, // the labels lie above the lines
+      axisLabel: { color: colour("soft"), backgroundColor: colour("card"), padding: 1, hideOverlap: true, formatter: (at) => axisLabel(one, at) },
     })),
     series: {
       type: "parallel",

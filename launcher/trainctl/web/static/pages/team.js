@@ -31,7 +31,7 @@ function spending(heading, head, groups) {
   const cost = (group) => [h("div", null, dollars(group.cost_usd)), group.unpriced > 0 && h("small", null, `and ${count(group.unpriced, "run")} unpriced`)];
   const columns = [
     { head, cell: (group) => group.name ?? h("small", null, "without it") },
-    { head: "", cell: (group) => meter(group[key] / most) },
+    { head: key === "runs" ? "By runs" : "By cost", cell: (group) => meter(group[key] / most) },
     { head: "Runs", numeric: true, cell: (group) => group.runs },
     { head: "GPU hours", numeric: true, cell: (group) => number(group.gpu_hours) },
     { head: "Cost", numeric: true, cell: cost },

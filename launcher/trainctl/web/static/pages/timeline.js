@@ -7,7 +7,7 @@ import { stateOf } from "../states.js";
 import { table } from "../table.js";
 
 const KINDS = {
-  training: "Training that was kept",
+  training: "Training that did not have to be done again",
   starting: "Starting VMs, setup and restoring",
   waiting: "Waiting for VMs or for its turn",
   repeated: "Training that was lost, and had to be done again",
@@ -16,9 +16,10 @@ const NO_VMS = "No VMs";
 
 export const where = ({ zone, spot }) => [zone, spot ? "spot" : "on demand"].filter(Boolean).join(", ");
 
-export function timeSpent({ time }) {
+export function timeSpent({ time, history }) {
   const part = ([kind, title]) => h("span", { title }, h(`i.dot.${kind}`), `${kind} ${duration(time[kind])}`);
-  return h("p.legend", null, Object.entries(KINDS).filter(([kind]) => time[kind] !== null).map(part));
+  const marks = history.some((one) => one.ended_by) && h("span", null, h("i.dot.mark"), "an attempt was cut short");
+  return h("p.legend", null, Object.entries(KINDS).map(part), marks);
 }
 
 function ending({ ended_by: cause, node }) {
@@ -26,7 +27,7 @@ function ending({ ended_by: cause, node }) {
   return { notice: `${who} was preempted, with notice`, lost: `${who} was lost`, failed: `the command failed on ${who}` }[cause];
 }
 
-/** Draws a row for each zone and way of buying. Waiting has a row of its own. */
+/** Draws a row for each zone and way of buying. Waiting has a row of its own, at the foot. */
 export function timeline(run, spans) {
   const whole = spans.at(-1)?.end ?? 1;
   const percent = (seconds) => `${Math.max(0, Math.min(100, (100 * seconds) / whole))}%`;
@@ -48,8 +49,9 @@ export function timeline(run, spans) {
     h("small", null, name),
     h("div.track", null, own.map(bar), run.history.filter((one) => one.ended_by && where(one) === name).map(interruption)),
   ];
-  const ticks = [0, whole / 2, whole].map((seconds) => h("small", null, duration(seconds)));
-  return h("div.timeline", null, [...Map.groupBy(spans, rowOf)].map(row), h("span"), h("div.ticks", null, ticks));
+  const ticks = [0, whole / 2, whole].map((seconds) => h("small", null, duration(seconds, whole < 10)));
+  const rows = [...Map.groupBy(spans, rowOf)].sort(([a], [b]) => (a === NO_VMS) - (b === NO_VMS));
+  return h("div.timeline", null, rows.map(row), h("span"), h("div.ticks", null, ticks));
 }
 
 export function attemptTable(run) {

@@ -136,8 +136,8 @@ export function show(main) {
     owner.offer(choices("Any owner", runs.map((run) => run.owner)));
     refill(adder, [metrics, settings], () => [
       h("option", { value: "" }, "Add a column"),
-      group("Metrics", "metric", metrics),
       group("Settings", "setting", settings),
+      group("Last values of metrics", "metric", metrics),
     ]);
     draw();
   });
