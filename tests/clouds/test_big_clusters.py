@@ -86,7 +86,7 @@ def test_a_flex_start_run_queues_with_no_launcher_and_saves_before_its_time_ends
     cloud.ahead = 0
     cloud.compute.zone_errors.clear()
 
-    until(lambda: not cloud.billing(), expected_seconds=50)
+    until(lambda: not cloud.billing())
     assert cloud.now() < group.ends
     status = user.json("status", code=None)
     assert (status["reason"], status["purchase"], status["attempts"]) == ("time_limit", "flex_start", 1)

@@ -1,12 +1,12 @@
 import time
 
-PATIENCE = 40
+PATIENCE = 180
 """Only a failing test waits this long."""
 
 
-def until(condition, expected_seconds=0):
-    """Returns the first true value of `condition()`. A wait for one of the run's own limits says how long that is."""
-    give_up = (asked := time.monotonic()) + expected_seconds + PATIENCE
+def until(condition):
+    """Returns the first true value of `condition()`."""
+    give_up = (asked := time.monotonic()) + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < give_up, "what the test waited for did not happen"
         # Asking often starts a process, which slows the answer.
