@@ -30,7 +30,7 @@ def seconds_to_show(url: str, condition: str) -> float:
 
         def show() -> None:
             page.goto(url, wait_until="commit")
-            page.wait_for_function(f"() => {condition}", timeout=600_000)
+            page.wait_for_function(f"() => {condition}", timeout=30_000)
 
         return timed(show)
 
@@ -75,7 +75,7 @@ def many_metrics(folder: Path) -> tuple[float, float]:
         if step % 10 == 9:
             shipper.flush(0)
     notes = "[...document.querySelectorAll('.metrics figcaption small')]"
-    condition = f"{notes}.length > 1 && {notes}.every(note => note.textContent == '{STEPS:,} points')"
+    condition = f"{notes}.length > 1 && {notes}.every(note => parseInt(note.textContent.replace(',', '')) >= {STEPS})"
     views = first_views(project, f"runs/{run.keys.id}", condition)
     return statistics.median(seconds for seconds, _ in views), GOAL_SECONDS
 
