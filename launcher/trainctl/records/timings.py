@@ -72,6 +72,10 @@ class Timings:
         """A launcher that waits for VMs asks about them this often. Azure allows 12 reads of one a minute."""
         return 2 * self.heartbeat
 
+    def early_poll(self, watched_for: float, later: float) -> float:
+        """A typo ends a run at once, so whoever waits for a run looks more often in the first two seconds."""
+        return self.poll / 4 if watched_for < 2 else later
+
 
 LOCAL_TIMINGS = Timings(
     poll=0.1,

@@ -33,9 +33,12 @@ SOURCE = Path(__file__).parents[3]
 """The agents run from the same copy of trainctl as this process."""
 
 _AGENT = """
-import json, pathlib, sys
+import gc, json, pathlib, sys
 sys.path[0] = sys.argv[1]
+gc.disable()  # imports make many objects and no garbage
 from trainctl.agent.main import connect
+gc.freeze()
+gc.enable()
 connect(json.loads(sys.argv[2]), pathlib.Path.cwd()).run()
 """
 
