@@ -72,9 +72,9 @@ class Timings:
         """A launcher that waits for VMs asks about them this often. Azure allows 12 reads of one a minute."""
         return 2 * self.heartbeat
 
-    def early_poll(self, watched_for: float, later: float) -> float:
-        """A typo ends a run at once, so whoever waits for a run looks more often in the first two seconds."""
-        return self.poll / 4 if watched_for < 2 else later
+    def poll_after(self, seconds: float) -> float:
+        """Nodes meet in their first two seconds, and a typo ends a run in them, so polls are more frequent then."""
+        return self.poll / 4 if seconds < 2 else self.poll
 
 
 LOCAL_TIMINGS = Timings(

@@ -19,7 +19,7 @@ OUTAGE_PATIENCE = 600
 
 def follow(run: Run, progress: Progress, look: Callable[[Status], None] = lambda status: None) -> Status:
     """Returns when the run has ended. `look` is called after each reading, the last one included."""
-    shown, timings, began = "", run.job.timings, time.monotonic()
+    shown, began = "", time.monotonic()
     failing_since: float | None = None
     warned = set(run.launch_warnings)
     while True:
@@ -41,7 +41,7 @@ def follow(run: Run, progress: Progress, look: Callable[[Status], None] = lambda
                 progress.warn(f"{error} The run goes on by itself. Trying again.")
             if time.monotonic() - failing_since > OUTAGE_PATIENCE:
                 raise
-        time.sleep(timings.early_poll(time.monotonic() - began, later=2 * timings.poll))
+        time.sleep(2 * run.job.timings.poll_after(time.monotonic() - began))
 
 
 def _phase(run: Run, status: Status) -> str:

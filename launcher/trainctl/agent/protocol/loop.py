@@ -138,10 +138,11 @@ class Agent:
     def attend(self, meanwhile: Callable[[], None] = lambda: None) -> Finish | Leave:
         over, self._pause_checked = threading.Event(), self._clock.time()
         threading.Thread(target=self._watch_for_pauses, args=(over,), daemon=True).start()
+        began = self._clock.monotonic()
         try:
             while not isinstance(last := self.tick(), Finish | Leave):
                 meanwhile()
-                self._wake.wait(self._job.timings.poll)
+                self._wake.wait(self._job.timings.poll_after(self._clock.monotonic() - began))
                 self._wake.clear()
             return last
         finally:

@@ -85,7 +85,8 @@ class PeerWatcher:
         if not forming:
             is_second = min(self._liveness.live) != self._node
             return self._job.timings.heartbeat * (2 if is_steady and is_second else 1)
-        return self._job.timings.poll * (1 if min(self._liveness.live) == self._node else 2)
+        poll = self._job.timings.poll_after(self._clock() - self._began)
+        return poll * (1 if min(self._liveness.live) == self._node else 2)
 
     def _is_member(self) -> bool:
         attempt = self._run.history.open_attempt

@@ -28,9 +28,12 @@ from trainctl.system.progress import Progress
 from trainctl.system.text import plural
 
 _SUPERVISOR = """
-import sys
+import gc, sys
 sys.path[0] = sys.argv[1]
+gc.disable()  # imports make many objects and no garbage
 from trainctl.clouds.local.supervisor import main
+gc.freeze()
+gc.enable()
 main(*sys.argv[2:])
 """
 _OF_ANOTHER_JOB = re.compile(r"PET_\w+|(LOCAL_|GROUP_|NODE_)?RANK|(LOCAL_)?WORLD_SIZE|MASTER_(ADDR|PORT)")
