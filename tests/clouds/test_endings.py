@@ -150,3 +150,10 @@ def test_run_needs_no_file_and_init_gives_one_that_works(user):
     user.run("up")
     assert b'"slope": 2.99' in user.download()["model.json"]
     assert "already exists" in user.run("init", code=2).err
+
+
+def test_results_are_offered_only_if_the_command_has_started(user):
+    user.spec("false")
+    assert "Fetch the results" in user.run("up", code=1).out
+    user.spec("true", setup="false")
+    assert "Fetch the results" not in user.run("up", code=1).out

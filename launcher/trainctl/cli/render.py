@@ -117,8 +117,10 @@ def print_status(run: Run, status: Status) -> None:
         name = shlex.quote(job.id)
         say(f"Its nodes are kept. Use them with 'trainctl ssh {name}' or 'trainctl up --on {name}'.")
         say(f"Remove them now with: trainctl destroy {name}")
-    verb = f"download {shlex.quote(job.id)} -o results" if outcome else f"logs -f {shlex.quote(job.id)}"
-    say(f"{'Fetch the results' if outcome else 'Follow it'} with: trainctl {verb}")
+    if not outcome:
+        say(f"Follow it with: trainctl logs -f {shlex.quote(job.id)}")
+    elif status.attempts:
+        say(f"Fetch the results with: trainctl download {shlex.quote(job.id)} -o results")
 
 
 def _where(status: Status, zone: str | None, spot: bool) -> str:
