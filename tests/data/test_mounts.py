@@ -49,6 +49,7 @@ def test_on_local_rclone_mounts_a_bucket_and_nothing_stays_mounted(user, cloud, 
     share_bucket_with_nodes(gcp := make_cloud("gcp", with_workspace=False), "team-data", OBJECTS)
     user.env |= gcp.env
     assert_read_before_and_after_a_preemption(user, {"url": "gs://team-data/web"})
+    until(lambda: not cloud.of_runs() and not cloud.billing())  # the nodes remove themselves after the outcome
     assert_nothing_left(cloud)
     with open("/proc/mounts") as mounts:
         assert str(user.home) not in mounts.read()

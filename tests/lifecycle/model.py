@@ -192,7 +192,8 @@ class Work:
             files = self._taken.get(step)
             if not files:
                 files = tuple(
-                    SavedFile(path, blob_name(process.attempt, round_number, self._world.token())) for path in own
+                    SavedFile(path, blob_name(process.attempt, round_number, self._world.token()), rank=process.rank)
+                    for path in own
                 )
                 for file in files:
                     yield from self._insist(self._bucket.put, self._store.blob_key(file.blob), b"")

@@ -287,6 +287,7 @@ class World:
         require(process.rank not in self.processes[start.attempt], "a rank is held twice")
         require(phase is Phase.READY, "a node trains before its setup has ended")
         require(process.step == self._expected_step[start.attempt], "a rank begins with a stale checkpoint")
+        require(process.node.work.restored, "a rank begins before its node has restored")
         require(process.node.work.restored.rank in (None, process.rank), "a rank begins with another's shards")
         self.processes[start.attempt][process.rank] = process
 
