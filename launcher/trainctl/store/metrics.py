@@ -23,10 +23,10 @@ class MetricReader:
         self._read: dict[str, int] = {}
         """This counts the chunks that have been read of each node."""
 
-    def new_metrics(self, wanted: Callable[[str], bool] = lambda node: True) -> Iterator[MetricChunk]:
-        return (chunk.decode() for chunk in self.new_chunks(wanted))
+    def new_metrics(self) -> Iterator[MetricChunk]:
+        return (chunk.decode() for chunk in self.new_chunks())
 
-    def new_chunks(self, wanted: Callable[[str], bool]) -> Iterator[StoredChunk]:
+    def new_chunks(self, wanted: Callable[[str], bool] = lambda node: True) -> Iterator[StoredChunk]:
         """A chunk counts as read only when the caller asks for the next, so one that it cannot decode comes again."""
         for node in filter(wanted, self._bucket.folders(self._folder)):
             if node not in self._read:

@@ -7,6 +7,7 @@ import { exact } from "../copy.js";
 import { get, keepUpdating, runUrl, showProblem } from "../data.js";
 import { card, dot, empty, fill, h, refill, runLink, title } from "../dom.js";
 import { distinct, dollars, duration, number } from "../format.js";
+import { own, splitAt } from "../keys.js";
 import { inOrder, metricCharts } from "../metrics.js";
 import { stateBadges } from "../states.js";
 import { liveTable } from "../table.js";
@@ -64,9 +65,9 @@ function metricRow(name, runs, redraw) {
 /** Returns one row for each setting, however it reached a run, and then what else differs in the specs. */
 function settingsOf(runs, differences) {
   const names = [...new Set(runs.flatMap((run) => Object.keys(run.settings)))];
-  const valueOf = (run, name) => (Object.hasOwn(run.settings, name) ? run.settings[name] : null);
+  const valueOf = (run, name) => own(run.settings, name) ?? null;
   function addsSomething([path, values]) {
-    const [section, name] = [path.split(".")[0], path.slice(path.indexOf(".") + 1)];
+    const [section, name] = splitAt(".", path);
     if (section === "env") return values.some((value, n) => value !== null && value !== valueOf(runs[n], name));
     return section === "sweep" ? runs.every((run) => run.sweep) : section !== "params";
   }

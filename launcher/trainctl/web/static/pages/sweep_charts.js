@@ -7,7 +7,7 @@ import { stateOf } from "../states.js";
 const grid = { left: 4, right: 16, top: 14, bottom: 4 };
 const spansDecades = (values) => Math.min(...values) > 0 && Math.max(...values) > 30 * Math.min(...values);
 const hasValue = (trial) => typeof trial.value === "number";
-export const completeOf = (trials) => trials.filter((trial) => trial.state === "complete");
+const completeOf = (trials) => trials.filter((trial) => trial.state === "complete");
 
 /** A trial that ended without a value is drawn at the foot of the chart, against an axis of its own. */
 export function history(sweep, trials) {

@@ -6,6 +6,7 @@ import { exact } from "../copy.js";
 import { get, keepUpdating, showProblem } from "../data.js";
 import { empty, fill, h, labelChips, refill, runLink, stat, title } from "../dom.js";
 import { clock, distinct, dollars, duration, number } from "../format.js";
+import { own, splitAt } from "../keys.js";
 import { stateBadges } from "../states.js";
 import { liveTable } from "../table.js";
 
@@ -16,13 +17,7 @@ const MOST_OFFERED = 500;
 const PAIR = /([^\s=:]+)(?:=|: +)(\S+)/g;
 
 const total = (runs, key) => runs.reduce((sum, run) => sum + (run[key] ?? 0), 0);
-const own = (object, name) => (Object.hasOwn(object, name) ? object[name] : undefined);
 const choices = (any, values) => [["", any], ...[...new Set(values)].sort().map((value) => [value, value])];
-
-function splitAt(separator, text) {
-  const at = text.indexOf(separator);
-  return at < 0 ? [text, ""] : [text.slice(0, at), text.slice(at + 1)];
-}
 
 /** Returns the names of the runs' metrics or settings, the most common first. */
 function commonest(runs, key) {
