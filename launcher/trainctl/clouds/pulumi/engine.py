@@ -21,7 +21,7 @@ from typing import Any
 from pulumi import automation
 
 from trainctl.clouds.base import Check, ResourceChange
-from trainctl.clouds.pulumi.state import PROJECT
+from trainctl.clouds.pulumi.state import PROJECT, StateBucket
 from trainctl.errors import CloudError
 from trainctl.store.lock import on_lost_lock, require_locks
 from trainctl.system import processes
@@ -45,15 +45,20 @@ class _Stack(automation.Stack):
     def info(self, show_secrets: bool = True) -> automation.UpdateSummary:
         return automation.UpdateSummary("update", datetime.now(timezone.utc), "", {}, {}, "succeeded")
 
-    @classmethod
-    def of(cls, stack: automation.Stack) -> automation.Stack:
-        """The SDK's constructors make no subclass."""
-        stack.__class__ = cls
+
+class _Workspace(automation.LocalWorkspace):
+    def select_stack(self, stack_name: str) -> None:
+        """Every command names its stack, so selecting one would start the engine for nothing."""
+
+    def open_stack(self, name: str, exists: bool = True) -> automation.Stack:
+        stack = automation.Stack.select(name, self) if exists else automation.Stack.create(name, self)
+        stack.__class__ = _Stack  # the SDK's constructors make no subclass
         return stack
 
 
 @dataclass(frozen=True)
 class Engine:
+    state: StateBucket
     backend: str
     env: dict[str, str]
     known_outputs: KnownOutputs
@@ -63,14 +68,11 @@ class Engine:
 
     def up(self, name: str, program: Callable[[], object], continue_on_error: bool = False) -> None:
         """With `continue_on_error`, a failure holds back only what depends on it."""
+        exists = self.state.has_stack(name)
         with self._workspace() as workspace:
-            try:
-                stack = _Stack.of(automation.Stack.select(name, workspace))
-            except automation.StackNotFoundError:
-                stack = _Stack.of(automation.Stack.create(name, workspace))
-            else:
-                if self._repair(stack):
-                    stack.refresh()
+            stack = workspace.open_stack(name, exists)
+            if exists and self._repair(stack):
+                stack.refresh()
             require_locks()
             stack.up(
                 program=_returning_nothing(program),
@@ -93,19 +95,21 @@ class Engine:
         with tempfile.TemporaryDirectory(prefix="trainctl-") as scratch:
             engine = self if exists else dataclasses.replace(self, backend=f"file://{scratch}")
             with engine._workspace() as workspace:
-                stack = automation.Stack.create_or_select(name, workspace)
+                stack = workspace.open_stack(name, exists)
                 stack.preview(program=_returning_nothing(program), on_event=note, refresh=exists, color="never")
         return sorted(steps.values(), key=lambda change: (change.type, change.name))
 
     def repair(self, name: str) -> None:
-        with self._workspace() as workspace, contextlib.suppress(automation.StackNotFoundError):
-            if self._repair(stack := _Stack.of(automation.Stack.select(name, workspace))):
+        if not self.state.has_stack(name):
+            return
+        with self._workspace() as workspace:
+            if self._repair(stack := workspace.open_stack(name)):
                 stack.refresh()
 
     def destroy(self, name: str) -> None:
-        """Removes the stack and its resources. One that does not exist is no error."""
-        with self._workspace() as workspace, contextlib.suppress(automation.StackNotFoundError):
-            stack = _Stack.of(automation.Stack.select(name, workspace))
+        """Removes the stack and its resources."""
+        with self._workspace() as workspace:
+            stack = workspace.open_stack(name)
             self._repair(stack)
             require_locks()
             stack.destroy(refresh=self.exists is None, on_output=self._report, color="never", remove=True)
@@ -115,6 +119,8 @@ class Engine:
 
         Pulumi itself forgets an interrupted creation: its `destroy` would succeed and leave the VMs running.
         """
+        if self.state.is_settled(stack.name):
+            return False
         require_locks()
         stack.cancel()
         state = stack.export_stack()
@@ -140,7 +146,7 @@ class Engine:
             self.progress.note(f"{done[3]} {done[1]} {done[2]}")
 
     @contextlib.contextmanager
-    def _workspace(self) -> Iterator[automation.LocalWorkspace]:
+    def _workspace(self) -> Iterator[_Workspace]:
         mark = secrets.token_hex(8)
         env = {
             **self.env,
@@ -161,7 +167,7 @@ class Engine:
             on_lost_lock(lambda: processes.kill_marked(MARKER, mark)),
         ):
             try:
-                yield automation.LocalWorkspace(folder, env_vars=env, project_settings=project, pulumi_command=command)
+                yield _Workspace(folder, env_vars=env, project_settings=project, pulumi_command=command)
             except automation.CommandError as error:
                 require_locks()
                 raise EngineError(_first_error(str(error))) from None

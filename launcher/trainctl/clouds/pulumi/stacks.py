@@ -44,7 +44,8 @@ class Stacks:
         from trainctl.clouds.pulumi.engine import Engine, EngineError
 
         try:
-            yield Engine(*self.provider.engine_settings(), known_outputs, progress, self.provider.resource_lookup())
+            backend, env = self.provider.engine_settings()
+            yield Engine(self.state, backend, env, known_outputs, progress, self.provider.resource_lookup())
         except EngineError as error:
             raise self.provider.explain(str(error)) from None
 

@@ -84,8 +84,15 @@ class StateBucket:
             yield abandoned
 
     def has_stack(self, name: str) -> bool:
-        """Reads the state directly, which saves starting an engine for a run that never had a stack."""
+        """Reads the state directly, which saves starting an engine."""
         return any(self.bucket.exists(f"{_checkpoint(name)}{suffix}") for suffix in ("", ".gz", ".zst"))
+
+    def is_settled(self, name: str) -> bool:
+        """Whether the stack has no lock and no interrupted operation. A compressed state is left to the engine."""
+        checkpoint = self.bucket.get(_checkpoint(name))
+        if checkpoint is None or b"pending_operations" in checkpoint:
+            return False
+        return not self.bucket.items(_locks(name))
 
     def forget_stack(self, name: str) -> None:
         """Deletes what Pulumi keeps of a removed stack: copies, history, and the lock of a killed removal."""
