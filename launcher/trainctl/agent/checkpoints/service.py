@@ -1,6 +1,5 @@
 """The threads that drive a `Publisher` while the command runs."""
 
-import logging
 import math
 import threading
 import time
@@ -16,9 +15,7 @@ from trainctl.agent.telemetry.warnings import listed
 from trainctl.errors import CloudError, StorageError
 from trainctl.records.checkpoints import shown
 from trainctl.records.log import Propose
-from trainctl.system.retries import retry_for
-
-logger = logging.getLogger(__name__)
+from trainctl.system.retries import log_and_suppress, retry_for
 
 SCANS_PER_POLL = 5
 """While the files are changing, they are scanned this much more often."""
@@ -93,12 +90,10 @@ class CheckpointService:
     def _offer(self, proposal: Propose) -> None:
         """Retries through an outage, until the offer is written or the command has ended."""
         while not self._over.is_set():
-            try:
+            with log_and_suppress(CloudError):
                 self.publisher.offer(proposal)
                 break
-            except CloudError as error:
-                logger.warning("%s", error)
-                self._over.wait(self._timings.heartbeat)
+            self._over.wait(self._timings.heartbeat)
         self._node.wake()
 
     def _warn_if_unsaved(self) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import email.utils
 import json
-import logging
 import math
 import os
 import re
@@ -21,9 +20,7 @@ from trainctl.records.job import Job
 from trainctl.records.placements import split_group_name
 from trainctl.store.bucket import Bucket
 from trainctl.system import endpoints, rest
-from trainctl.system.retries import retry_for
-
-logger = logging.getLogger(__name__)
+from trainctl.system.retries import log_and_suppress, retry_for
 
 ENDING_EVENTS = ("Preempt", "Terminate", "Redeploy", "Reboot")
 """A Freeze is a pause of seconds, and the job lives through it."""
@@ -115,12 +112,10 @@ class AzureHost(VmHost):
         """No event is acknowledged: that would only bring it forward."""
         timeout = FIRST_ANSWER
         while True:
-            try:
+            with log_and_suppress(CloudError):
                 if (left := self._seconds_left(timeout)) < LEAD:
                     return on_notice(left)
                 timeout = 5
-            except CloudError as error:
-                logger.warning("%s", error)
             time.sleep(1)
 
     def delete_groups(self, job: Job) -> None:

@@ -43,7 +43,7 @@ from trainctl.records.nodes import Heartbeat, Phase
 from trainctl.records.snapshot import ENTRIES_PER_SNAPSHOT
 from trainctl.store.rounds import RoundMerger
 from trainctl.store.run import RunStore
-from trainctl.system.retries import retry_for
+from trainctl.system.retries import log_and_suppress, retry_for
 
 logger = logging.getLogger(__name__)
 
@@ -63,10 +63,8 @@ def start_followers(job: Job, run: RunStore, clock: Clock = time) -> None:
     """Starts or cancels the runs that wait for this one. It comes before `finalize`, which ends every node."""
     outcome = run.history.outcome
     assert outcome
-    try:
+    with log_and_suppress(CloudError):  # whoever next waits for one of them, or runs `gc`, does it
         retry_for(job.timings.recheck)(lambda: tell_followers(run.bucket, job.id, outcome, clock.time()))
-    except CloudError as error:  # whoever next waits for one of them, or runs `gc`, does it
-        logger.warning("%s", error)
 
 
 def finalize(job: Job, run: RunStore, outcome: Outcome, host: Host, clock: Clock = time) -> None:
@@ -82,10 +80,8 @@ def finalize(job: Job, run: RunStore, outcome: Outcome, host: Host, clock: Clock
     # The watchdog acts on `ended` at once, and it cannot delete the secrets.
     steps = [host.delete_secrets, record_ending, expire_lease] if job.secrets else [record_ending, expire_lease]
     for step in steps:
-        try:
+        with log_and_suppress(CloudError):
             retry_for(job.timings.heartbeat)(step)
-        except CloudError as error:
-            logger.warning("%s", error)
     if job.self_delete:
         retry_for(job.timings.boot_patience)(host.delete_groups, job)
 
@@ -344,10 +340,8 @@ class Agent:
         return history.resumes_sharded(self._job.keep) and len(vms) >= self._job.nodes and not is_lined_up
 
     def _renew_route(self) -> None:
-        try:
+        with log_and_suppress(CloudError):
             self._placements.renew_route(self._clock.time())
-        except CloudError as error:
-            logger.warning("%s", error)
 
     def _renew_snapshot(self) -> None:
         length = self._run.history.length
@@ -359,8 +353,6 @@ class Agent:
     def _renew_lease(self) -> None:
         lease = self._job.timings.lease
         if self._watcher.is_first and self._clock.monotonic() - self._renewed >= lease / RENEWALS_PER_LEASE:
-            try:
+            with log_and_suppress(CloudError):
                 self._run.put_lease(self._clock.time() + lease)
                 self._renewed = self._clock.monotonic()
-            except CloudError as error:
-                logger.warning("%s", error)

@@ -4,7 +4,6 @@ Before the first attempt the spec is the likely cause, so the run ends at once. 
 before, and the cause is more likely a package index that is down or a faulty machine.
 """
 
-import logging
 import time
 from dataclasses import replace
 
@@ -14,9 +13,7 @@ from trainctl.records import keys
 from trainctl.records.log import Stop
 from trainctl.records.nodes import Failure
 from trainctl.records.reasons import Reason
-from trainctl.system.retries import retry_for
-
-logger = logging.getLogger(__name__)
+from trainctl.system.retries import log_and_suppress, retry_for
 
 PAUSES = (2, 6, 18)
 """These are the pauses before each further try, in heartbeats."""
@@ -73,23 +70,19 @@ class Retries:
         run = self._node.run
         if not keys.part_of(run.keys.id):
             return str(len(run.history.attempts)) if run.history.attempts else None
-        try:
+        with log_and_suppress(CloudError):
             return retry_for(self._node.job.timings.boot_patience)(run.last_start)
-        except CloudError as error:
-            logger.warning("%s", error)
-            return None
+        return None
 
     def _count(self, recovery: str, slot: str) -> None:
         """The count is in the bucket, because a replacement has an empty disk."""
         node = self._node
         self._own_failures += 1
-        try:
+        recorded = 0
+        with log_and_suppress(CloudError):
             recorded = retry_for(node.job.timings.lost_after)(
                 node.run.count_failed_preparation, recovery, slot, f"{node.id}-{self._own_failures}"
             )
-        except CloudError as error:
-            logger.warning("%s", error)
-            recorded = 0
         self._failures = max(recorded, self._failures + 1)
 
     def _warn(self, topic: str, plan: str, cause: str) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import logging
 import math
 import secrets
 import threading
@@ -35,10 +34,8 @@ from trainctl.records.study import Trial
 from trainctl.store.bucket import in_parallel
 from trainctl.store.run import RunStore
 from trainctl.store.study import StudyStore
-from trainctl.system.retries import retry_for
+from trainctl.system.retries import log_and_suppress, retry_for
 from trainctl_infra.failover.records import COMPLETE
-
-logger = logging.getLogger(__name__)
 
 
 class Lane:
@@ -76,11 +73,9 @@ class Lane:
             self._preparation.start()
             SshService(self._host, self._node.folder, self._timings, lambda: self.store).start()
         while not (self.store.history.outcome or self._sweep.history.outcome):
-            try:
+            with log_and_suppress(CloudError):
                 if self._step():
                     continue
-            except CloudError as error:
-                logger.warning("%s", error)
             if self._is_faulty:
                 self._preparation.abandon()
                 self._host.replace(self._timings.lost_after)

@@ -1,6 +1,5 @@
 """Stops a trial from outside: when its sweep stops, when its time is up, or when the pruner says so."""
 
-import logging
 import time
 
 from trainctl.agent.sweep.sampler import SamplerFailed, SamplerProcess
@@ -15,8 +14,7 @@ from trainctl.store.bucket import Bucket
 from trainctl.store.curve import TrialMetric
 from trainctl.store.run import RunStore
 from trainctl.store.study import StudyStore, cut_short
-
-logger = logging.getLogger(__name__)
+from trainctl.system.retries import log_and_suppress
 
 
 class TrialStopper:
@@ -49,7 +47,7 @@ class TrialStopper:
 
     def prune(self) -> None:
         """Stops the trial if the pruner says so. If the pruner cannot be asked, the trial goes on."""
-        try:
+        with log_and_suppress(CloudError, SamplerFailed):
             if self._pruned_at is None and (steps := self._curve.read().after(self._checked_step)):
                 self._pruned_at = self._sampler.pruned_at(self._number, steps)
                 self._checked_step = max(steps)
@@ -63,5 +61,3 @@ class TrialStopper:
                 message = f"The {self._sweep.pruner} pruner stopped it at step {self._pruned_at}."
                 stop = Stop(time.time(), Reason.PRUNED, message)
                 self._pruning.decide(lambda history: None if history.stop else stop)
-        except (CloudError, SamplerFailed) as error:
-            logger.warning("%s", error)

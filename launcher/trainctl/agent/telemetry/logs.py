@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import logging
 import math
 import tempfile
 import threading
@@ -16,9 +15,7 @@ from trainctl.records.nodes import LogChunk, LogLine
 from trainctl.records.timings import STEADY_FACTOR
 from trainctl.store.log_packs import LogPacker
 from trainctl.store.run import RunStore
-from trainctl.system.retries import retry_for
-
-logger = logging.getLogger(__name__)
+from trainctl.system.retries import log_and_suppress, retry_for
 
 CHUNK_BYTES = 2**19
 
@@ -59,10 +56,8 @@ class LogShipper:
 
     def flush(self, patience: float) -> None:
         """Sends the waiting lines. An error is only logged, since a run must not fail because of its logs."""
-        try:
+        with log_and_suppress(CloudError):
             retry_for(patience)(self._ship)
-        except CloudError as error:
-            logger.warning("%s", error)
 
     def close(self, patience: float) -> None:
         self._closed.set()
@@ -82,10 +77,8 @@ class LogShipper:
 
     def pack(self) -> None:
         """This is no part of `flush`, which may have only the last seconds of a notice."""
-        try:
+        with log_and_suppress(CloudError):
             self._packer.pack()
-        except CloudError as error:
-            logger.warning("%s", error)
 
     def _ship(self) -> None:
         with self._ship_lock:

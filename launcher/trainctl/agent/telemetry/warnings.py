@@ -1,6 +1,5 @@
 """Sends a node's warnings to the bucket, where `status` reads them."""
 
-import logging
 import threading
 import time
 
@@ -8,9 +7,7 @@ from trainctl.errors import CloudError
 from trainctl.records import keys
 from trainctl.records.nodes import NodeWarning
 from trainctl.store.run import RunStore
-from trainctl.system.retries import retry_for
-
-logger = logging.getLogger(__name__)
+from trainctl.system.retries import log_and_suppress, retry_for
 
 
 class WarningSender:
@@ -34,10 +31,8 @@ class WarningSender:
 
     def flush(self, patience: float) -> None:
         """What cannot be sent now waits for the next call."""
-        try:
+        with log_and_suppress(CloudError):
             retry_for(patience)(self._send)
-        except CloudError as error:
-            logger.warning("%s", error)
 
     def _send(self) -> None:
         for topic, warning in self._unsent.copy().items():
