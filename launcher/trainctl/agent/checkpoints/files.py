@@ -132,7 +132,3 @@ def final_name(temporary: str) -> str:
 def is_marker(path: str, version: Signature) -> bool:
     """The Hugging Face Trainer, for one, leaves `checkpoint-is-incomplete.txt` in a save until that is over."""
     return version.size <= _MAX_MARKER_BYTES and bool(_MARKER.search(path))
-
-
-def is_being_saved_by_library(path: str) -> bool:
-    return path.startswith(contract.SAVING)

@@ -133,7 +133,7 @@ class Publisher:
                 text = f"The newest save is no restore point, because {fault}. Is the disk full?"
                 self._node.warnings.warn("cut-off", text, until_saved=True)
             else:
-                is_new = not all(self._uploader.has(*item) for item in self._snapshots.written(view.scripts).items())
+                is_new = bool(self._uploader.unsent(self._snapshots.written(view.scripts)))
                 self._settled, self._settled_view = self._snapshots.make(view, while_running=True), view
                 self._overtakings = self._failures = 0
                 if is_new:
@@ -169,7 +169,7 @@ class Publisher:
         """Only the newest checkpoint matters. The one before it stays on offer, as another node may lag."""
         for name, versions in _newest(view, up_to).items():
             if versions != self._initial.library.get(name):
-                began, is_new = self._clock(), not all(self._uploader.has(*item) for item in versions.items())
+                began, is_new = self._clock(), bool(self._uploader.unsent(versions))
                 needs = [f"{name}/{path}" for path in contract.files_of(self._folder.roots.locate(name))]
                 self._library[name] = self._uploader.send_unchanging(versions), needs
                 if is_new:

@@ -3,11 +3,8 @@
 import math
 import threading
 import time
-from collections.abc import Callable
 
-from trainctl.agent.checkpoints.folder import CheckpointFolder
 from trainctl.agent.checkpoints.publisher import Publisher
-from trainctl.agent.checkpoints.watch import Processes
 from trainctl.agent.commands.ending import Ending
 from trainctl.agent.data.live_files import Overtaken
 from trainctl.agent.node import Node
@@ -24,17 +21,9 @@ REST = 15
 
 
 class CheckpointService:
-    def __init__(
-        self,
-        node: Node,
-        folder: CheckpointFolder,
-        processes: Processes,
-        attempt: int,
-        rank: int,
-        step: Callable[[], int | None],
-    ) -> None:
+    def __init__(self, node: Node, publisher: Publisher, rank: int) -> None:
         self._node, self._rank, self._timings = node, rank, node.job.timings
-        self.publisher = Publisher(node, folder, processes, attempt, rank, step, time.time)
+        self.publisher = publisher
         self._over, self._scanned = threading.Event(), threading.Event()
         self._began = self._closed_at = time.monotonic()
         self._span, self._points = self.publisher.watch.view.span, node.run.history.points

@@ -34,8 +34,8 @@ class Uploader:
         self._sent: dict[tuple[str, Signature], SavedFile] = {}
         self._logs = dict(folder.logs)
 
-    def has(self, path: str, version: Signature) -> bool:
-        return (path, version) in self._sent
+    def unsent(self, versions: Versions) -> Versions:
+        return {path: version for path, version in versions.items() if (path, version) not in self._sent}
 
     def forget(self, path: str, version: Signature) -> None:
         self._sent.pop((path, version), None)
@@ -48,7 +48,7 @@ class Uploader:
 
     def send(self, versions: Versions, while_running: bool) -> tuple[SavedFile, ...]:
         """Raises Overtaken if a version is gone. While the job runs, the files are copied first if there is room."""
-        unsent = self._unsent(versions)
+        unsent = self.unsent(versions)
         size = sum(version.size for version in unsent.values())
         if while_running and unsent and has_room_to_copy(self._scratch, size):
             with tempfile.TemporaryDirectory(dir=self._scratch, prefix="upload-") as scratch:
@@ -60,7 +60,7 @@ class Uploader:
 
     def send_unchanging(self, versions: Versions) -> tuple[SavedFile, ...]:
         """Uploads the library's files, which never change. It may delete one, so they are hard-linked first."""
-        if unsent := self._unsent(versions):
+        if unsent := self.unsent(versions):
             with tempfile.TemporaryDirectory(dir=self._scratch, prefix="upload-") as scratch:
                 self._send_all(unsent, self._linked(unsent, Path(scratch)))
         return tuple(self._sent[item] for item in versions.items())
@@ -79,9 +79,6 @@ class Uploader:
         logs = tuple(filter(None, in_parallel(send, versions, TRANSFERS)))
         self._logs = self._folder.logs | {log.path: log for log in logs}
         return logs
-
-    def _unsent(self, versions: Versions) -> Versions:
-        return {path: version for path, version in versions.items() if (path, version) not in self._sent}
 
     def _remember(self, path: str, version: Signature, file: SavedFile) -> SavedFile:
         self._sent[path, version] = self._folder.stored[path, version] = file

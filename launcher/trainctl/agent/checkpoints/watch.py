@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from trainctl.agent.checkpoints.changes import ChangeTracker
-from trainctl.agent.checkpoints.files import FolderScan, Versions, is_being_saved_by_library, is_marker, is_temporary
+from trainctl.agent.checkpoints.files import FolderScan, Versions, is_marker, is_temporary
 from trainctl.agent.checkpoints.folder import CheckpointFolder
 from trainctl.agent.checkpoints.pauses import PauseFinder, Span
 from trainctl.agent.commands.ending import Ending
@@ -14,6 +14,7 @@ from trainctl.agent.data.file_formats import is_empty_model, looks_cut_off
 from trainctl.records.checkpoints import library_entries, shown
 from trainctl.records.job import Job
 from trainctl.records.save_names import ends_with_trainer_record
+from trainctl.sdk import contract
 
 LEAST_SHARE, SLACK_BYTES = 0.9, 1024
 """A model keeps its size from save to save. After a crash, one that has less than this share was cut off."""
@@ -174,7 +175,7 @@ class Watch:
         return bool(gone or folders - before)
 
     def _is_scripts(self, path: str) -> bool:
-        return not is_being_saved_by_library(path) and path.partition("/")[0] not in self._library
+        return not path.startswith(contract.SAVING) and path.partition("/")[0] not in self._library
 
     def _view_of(self, listing: FolderScan) -> View:
         entries, logs = library_entries(listing.files), self._changes.logs

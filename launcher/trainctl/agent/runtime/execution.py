@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 
 from trainctl.agent.checkpoints.folder import CheckpointFolder
+from trainctl.agent.checkpoints.publisher import Publisher
 from trainctl.agent.checkpoints.service import CheckpointService
 from trainctl.agent.commands.command import Command
 from trainctl.agent.commands.ending import Ending, ending_of
@@ -137,8 +138,8 @@ class Execution:
             with self._lock:
                 if not self._is_cancelled:
                     command, step = self._launch(), lambda: self._reports.step
-                    service = CheckpointService(node, self._checkpoints, command, attempt, self._rank, step)
-                    self._running = command, service
+                    publisher = Publisher(node, self._checkpoints, command, attempt, self._rank, step, time.time)
+                    self._running = command, CheckpointService(node, publisher, self._rank)
         except (OSError, CloudError) as error:  # an earlier attempt may have filled the disk or deleted the workdir
             node.logs.say(text := f"cannot start the command: {error}", attempt)
             with self._lock:
