@@ -10,8 +10,8 @@ from trainctl.agent.node import Node
 from trainctl.agent.protocol.decide import Leave
 from trainctl.agent.protocol.keeper import Keeper
 from trainctl.agent.protocol.loop import Agent, finalize
+from trainctl.agent.runtime.node_runtime import NodeRuntime
 from trainctl.agent.runtime.preparation import Preparation
-from trainctl.agent.runtime.reuse import ReusedRuntime
 from trainctl.agent.ssh.service import SshService
 from trainctl.agent.telemetry.notifier import Notifier
 from trainctl.errors import CloudError
@@ -54,13 +54,11 @@ class KeptNode:
     def _take_part(self) -> bool:
         """Carries out the present run, and says whether the node is kept after it."""
         job, run, host, earlier = self._occupant.job, self._occupant.run, self._host, self._preparation
-        runtimes: list[ReusedRuntime] = []
 
-        def make_runtime(node_id: str, wake: Callable[[], None]) -> ReusedRuntime:
+        def make_runtime(node_id: str, wake: Callable[[], None]) -> NodeRuntime:
             node = Node.open(job, run, host, self._folder, node_id, wake)
             self._preparation = Preparation(node, earlier=earlier)
-            runtimes.append(ReusedRuntime(node, self._preparation))
-            return runtimes[0]
+            return NodeRuntime(node, self._preparation)
 
         notifier = Notifier(job, host, self._folder, RunStore(host.bucket, job.id)) if job.notify else None
         self._agent = agent = Agent(job, run, host, make_runtime, notifier=notifier)
@@ -75,7 +73,7 @@ class KeptNode:
             agent.end(last)
             return False
         self._preparation.stop_if_unfinished()
-        runtimes[0].close(wait=not self._noticed)
+        agent.work.close(wait=not self._noticed)
         agent.announce_outcome()
         return True
 

@@ -105,7 +105,7 @@ class Agent:
         self._id = secrets.token_hex(6)
         self._born = self._ticked = self._pause_checked = clock.time()
         self._wake = threading.Event()
-        self._work = work(self._id, self._wake.set)
+        self.work = work(self._id, self._wake.set)
         self._watcher = PeerWatcher(job, run, self._id, clock.monotonic)
         self._placements = PlacementWatcher(job, run, clock.monotonic)
         self._open_placement: int | None = None
@@ -121,9 +121,9 @@ class Agent:
 
     def notice(self, seconds_left: float = 0) -> None:
         """Reports that the node is being taken away. Any thread may call this, and the ranks are told at once."""
-        self._grace = max(self._job.timings.grace, seconds_left - self._work.upload_seconds)
+        self._grace = max(self._job.timings.grace, seconds_left - self.work.upload_seconds)
         self._noticed = True
-        self._work.notice(self._grace)
+        self.work.notice(self._grace)
         self._wake.set()
 
     def run(self) -> None:
@@ -149,7 +149,7 @@ class Agent:
             self._noticed = self._noticed or self._host.has_notice()
         self._host.watch(self.notice)
         if not (self._run.history.ending or self._noticed):
-            self._work.prepare()
+            self.work.prepare()
 
     def tick(self) -> Action | None:
         self._note_gap()
@@ -179,7 +179,7 @@ class Agent:
         return action
 
     def end(self, last: Finish | Leave) -> None:
-        self._work.abandon()
+        self.work.abandon()
         if isinstance(last, Leave) and self._watcher.peers:  # this may be the last node
             self._renew_route()
         if isinstance(last, Leave) and self.is_faulty:
@@ -198,12 +198,12 @@ class Agent:
 
     def _between_replays(self) -> float:
         """Returns the least time between replays: none right after an action, and every second tick in training."""
-        task, attempt = self._work.task, self._run.history.open_attempt
+        task, attempt = self.work.task, self._run.history.open_attempt
         is_training = task and not (task.exited or task.signalled or self._noticed) and attempt and not attempt.proposal
         return self._job.timings.poll * (1.5 if is_training else 0.5)
 
     def _world(self) -> ClusterView:
-        work, watcher, task = self._work, self._watcher, self._work.task
+        work, watcher, task = self.work, self._watcher, self.work.task
         self._check_for_pause()
         if task and task.exited and self._clock.monotonic() - self._paused < 2 * self._job.timings.lost_after:
             self._paused_attempt = task.attempt  # this holds however long its result then takes
@@ -239,19 +239,19 @@ class Agent:
         logger.info("%s", action)
         match action:
             case StartCommand(start, rank):
-                self._work.launch(start, rank)
+                self.work.launch(start, rank)
             case Signal(grace, patient):
-                self._work.signal(grace, patient)
+                self.work.signal(grace, patient)
             case SendManifest(proposal):
-                self._work.offer(proposal)
+                self.work.offer(proposal)
             case Merge(attempt, round_number, finished):
                 if published := self._rounds.publish(self._clock.time(), attempt, round_number, finished):
                     self._merged = attempt if round_number == FINAL else self._merged
-                    self._work.in_background(published.clean_up)
+                    self.work.in_background(published.clean_up)
                     for name in published.pruned:
-                        self._work.say(f"checkpoints.keep has pruned '{shown(name)}' from the bucket.", attempt)
+                        self.work.say(f"checkpoints.keep has pruned '{shown(name)}' from the bucket.", attempt)
             case Restore():
-                self._work.restore(action)
+                self.work.restore(action)
             case CheckNotice(attempt):
                 if not self._noticed and self._host.has_notice():
                     self._noticed = True
@@ -293,7 +293,7 @@ class Agent:
         self._pause_checked = now
 
     def _phase(self, restored: Restore | None) -> Phase:
-        work = self._work
+        work = self.work
         if self._noticed:
             return Phase.LEAVING
         if work.task and not work.task.flushed:
@@ -302,7 +302,7 @@ class Agent:
         return Phase.RESTORING if work.phase is Phase.READY and not is_restored else work.phase
 
     def _send_heartbeat(self) -> None:
-        timings, last, work, host = self._job.timings, self._beat, self._work, self._host
+        timings, last, work, host = self._job.timings, self._beat, self.work, self._host
         restored = work.restored
         phase, ready_for = self._phase(restored), self._run.history.next_attempt
         manifest, rank = (restored.manifest, restored.rank) if restored else (None, None)

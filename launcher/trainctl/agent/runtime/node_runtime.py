@@ -12,6 +12,7 @@ from trainctl.agent.data.outputs.sync import OutputSync
 from trainctl.agent.node import Node
 from trainctl.agent.runtime.execution import Execution
 from trainctl.agent.runtime.preparation import Preparation
+from trainctl.agent.runtime.pristine import Pristine
 from trainctl.agent.runtime.retries import PreparationFailed, Retries
 from trainctl.agent.runtime.state import Restore, Task
 from trainctl.agent.ssh.service import SshService
@@ -28,7 +29,9 @@ UNKNOWN_UPLOAD_SECONDS = 35
 
 class NodeRuntime:
     def __init__(self, node: Node, preparation: Preparation | None = None) -> None:
+        """A node that runs several jobs passes its `preparation`, since `setup` and its daemons outlast each."""
         self._node = node
+        self._is_reused = preparation is not None
         self._outputs = OutputSync(node)
         self._preparation = preparation or Preparation(node)
         self._checkpoints = CheckpointFolder(self._node)
@@ -104,7 +107,21 @@ class NodeRuntime:
         if self._background:
             self._background.join(PRUNING_PATIENCE)
 
+    def close(self, wait: bool) -> None:
+        """Ends one of several jobs. With `wait`, returns when nothing of it will touch the folders again."""
+        self.restoring = None
+        self.signal(0)
+        if wait:
+            while (task := self.task) and not task.flushed:
+                time.sleep(self._node.job.timings.poll)
+            with self._restore_lock:
+                pass
+        for shipper in (self._node.metrics, self._node.system, self._node.logs):
+            shipper.close(patience=self._node.job.timings.poll)
+
     def _reset(self, wanted: Restore) -> None:
+        if self._is_reused and Pristine(self._node).begin_job():
+            self._checkpoints.forget_setup()
         self._checkpoints.reset(wanted.manifest, self._node.run.history.newest_logs, wanted.rank)
 
     def _restore(self, wanted: Restore) -> None:

@@ -14,8 +14,8 @@ from trainctl.agent.node import Node
 from trainctl.agent.protocol.decide import Finish
 from trainctl.agent.protocol.loop import Agent, finalize, start_followers
 from trainctl.agent.protocol.placement import PlacementWatcher
+from trainctl.agent.runtime.node_runtime import NodeRuntime
 from trainctl.agent.runtime.preparation import Preparation
-from trainctl.agent.runtime.reuse import ReusedRuntime
 from trainctl.agent.ssh.service import SshService
 from trainctl.agent.sweep.assigner import TrialAssigner
 from trainctl.agent.sweep.sampler import SamplerFailed, SamplerProcess
@@ -177,13 +177,11 @@ class Lane:
 
     def _run_agent(self, job: Job, trial: Trial, log: TrialLog, stopper: TrialStopper) -> bool:
         """Runs the trial's agent, and says whether the trial has ended."""
-        runtimes: list[ReusedRuntime] = []
         pruning, looked = threading.Thread(), time.monotonic()
 
-        def make_runtime(node_id: str, wake: Callable[[], None]) -> ReusedRuntime:
+        def make_runtime(node_id: str, wake: Callable[[], None]) -> NodeRuntime:
             node = Node.open(job, log, self._host, self._node.folder, node_id, wake)
-            runtimes.append(ReusedRuntime(dataclasses.replace(node, secrets=self._node.secrets), self._preparation))
-            return runtimes[0]
+            return NodeRuntime(dataclasses.replace(node, secrets=self._node.secrets), self._preparation)
 
         def is_first() -> bool:
             return all(last.start.members[0].vm == self._host.vm for last in log.history.attempts[-1:])
@@ -216,7 +214,7 @@ class Lane:
             self._agent = None
             if agent.is_faulty:
                 self._noticed = self._is_faulty = True
-            runtimes[0].close(wait=not (self._noticed or self.store.history.outcome or self._sweep.history.outcome))
+            agent.work.close(wait=not (self._noticed or self.store.history.outcome or self._sweep.history.outcome))
             # One sampler is enough, so the others give the first node time to claim.
             self._claim_after = time.monotonic() + (0 if is_first() else self._timings.lost_after / 3)
 
