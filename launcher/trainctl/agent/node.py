@@ -25,7 +25,7 @@ NOTICE = "notice"
 GIT_COMMIT = "TRAINCTL_GIT_COMMIT"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Node:
     id: str
     job: Job
@@ -41,6 +41,16 @@ class Node:
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     """The secrets are fetched at every start of the agent, and never written to disk."""
 
+    def __post_init__(self) -> None:
+        self.workdir = self.folder / "workdir"
+        self.input_dir = self.folder / "inputs"
+        self.output_dir = self.folder / "outputs"
+        self.checkpoint_dir = self.folder / "checkpoints"
+        self.scratch_dir = self.folder / "scratch"
+        self.notice_file = self.folder / NOTICE
+        self.step_file = self.folder / "step"
+        self.key_file = self.folder / "ssh-key"
+
     @classmethod
     def open(cls, job: Job, run: RunStore, host: Host, folder: Path, node_id: str, wake: Callable[[], None]) -> "Node":
         source, timings = (node_id, host.vm, folder / "spool"), job.timings
@@ -48,26 +58,6 @@ class Node:
         metrics = MetricShipper(run, run.keys.metrics, *source, 2 * timings.ship_logs, timings.steady)
         system = MetricShipper(run, run.keys.system, *source, timings.sync_outputs, timings.steady)
         return cls(node_id, job, run, host, folder, logs, metrics, system, WarningSender(run), wake)
-
-    @property
-    def workdir(self) -> Path:
-        return self.folder / "workdir"
-
-    @property
-    def input_dir(self) -> Path:
-        return self.folder / "inputs"
-
-    @property
-    def output_dir(self) -> Path:
-        return self.folder / "outputs"
-
-    @property
-    def checkpoint_dir(self) -> Path:
-        return self.folder / "checkpoints"
-
-    @property
-    def scratch_dir(self) -> Path:
-        return self.folder / "scratch"
 
     @property
     def vm_settings(self) -> VmSettings | None:
@@ -82,14 +72,6 @@ class Node:
             return []
 
     @property
-    def notice_file(self) -> Path:
-        return self.folder / NOTICE
-
-    @property
-    def step_file(self) -> Path:
-        return self.folder / "step"
-
-    @property
     def uses_library(self) -> bool:
         """Says whether the running command has a `trainctl.Checkpointer`."""
         return self.step_file.exists() and bool(self.step_file.stat().st_size)
@@ -102,10 +84,6 @@ class Node:
                 "Save into $TRAINCTL_CHECKPOINT_DIR, or name the script's own folder in checkpoints.paths."
             )
             self.warnings.warn("no-restore-point", text, until_saved=True)
-
-    @property
-    def key_file(self) -> Path:
-        return self.folder / "ssh-key"
 
     @property
     def container(self) -> NodeContainer | None:
