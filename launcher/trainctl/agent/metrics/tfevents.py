@@ -4,6 +4,7 @@ TensorBoard's own reader needs NumPy, protobuf and gRPC, which the agent does wi
 length's checksum, an `Event` in protobuf's wire format, and its checksum.
 """
 
+import functools
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -118,20 +119,13 @@ def _signed(number: int) -> int:
     return number - 2**64 if number >= 2**63 else number
 
 
-def _crc_table() -> list[int]:
-    table = list(range(256))
-    for _ in range(8):
-        table = [entry >> 1 ^ (0x82F63B78 if entry & 1 else 0) for entry in table]
-    return table
-
-
-_CRC_TABLE = _crc_table()
-
-
+@functools.lru_cache(4096)  # only lengths are checked, and a file has few different ones
 def _masked_crc(data: bytes) -> int:
     """This is CRC-32C, which the standard library lacks, rotated as TFRecord asks."""
     crc = 0xFFFFFFFF
     for byte in data:
-        crc = _CRC_TABLE[(crc ^ byte) & 0xFF] ^ crc >> 8
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
     crc ^= 0xFFFFFFFF
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
