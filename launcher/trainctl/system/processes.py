@@ -24,11 +24,12 @@ def is_alive(process: psutil.Process) -> bool:
         return False
 
 
-def variable(process: psutil.Process, name: str) -> str | None:
+def variables(process: psutil.Process) -> dict[str, str]:
+    """Returns the environment that the process was started with."""
     try:
-        return process.environ().get(name)
+        return process.environ()
     except (psutil.Error, OSError):
-        return None
+        return {}
 
 
 def handled_signals(process: psutil.Process) -> set[int] | None:
@@ -86,7 +87,7 @@ def _marked_among(pids: Iterable[int], name: str, value: str) -> set[psutil.Proc
         with contextlib.suppress(psutil.Error):
             children.setdefault(process.ppid(), []).append(process)
     family: set[psutil.Process] = set()
-    pending = [process for process in everyone if variable(process, name) == value]
+    pending = [process for process in everyone if variables(process).get(name) == value]
     while pending:
         process = pending.pop()
         if process not in family:

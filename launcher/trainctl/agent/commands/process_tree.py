@@ -48,11 +48,7 @@ class ProcessInfo:
 
     @cached_property
     def variables(self) -> dict[str, str]:
-        """Returns the environment that the process was started with."""
-        try:
-            return self.process.environ()
-        except (psutil.Error, OSError):
-            return {}
+        return processes.variables(self.process)
 
     @cached_property
     def pipes(self) -> dict[int, int]:

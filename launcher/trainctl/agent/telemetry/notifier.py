@@ -61,12 +61,10 @@ class Notifier:
         give_up = time.monotonic() + self._job.timings.notify_patience
         with contextlib.suppress(CloudError):
             while time.monotonic() < give_up and (
-                self._pending.unfinished_tasks or (history.outcome and not self._is_taken(SENT))
+                self._pending.unfinished_tasks
+                or (history.outcome and not self._host.bucket.exists(self._keys.notified(SENT)))
             ):
                 time.sleep(self._job.timings.poll)
-
-    def _is_taken(self, key: str) -> bool:
-        return self._host.bucket.exists(self._keys.notified(key))
 
     def _work(self) -> None:
         while True:

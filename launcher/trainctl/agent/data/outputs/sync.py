@@ -39,7 +39,6 @@ class OutputSync:
         self._torn: dict[str, Signature] = {}
         """An interruption has left these files unfinished on the disk."""
         self._overtaken: set[str] = set()
-        self._attempt = self._rank = 0
         self._begin(0, 0)
 
     def begin(self, attempt: int, rank: int) -> None:
