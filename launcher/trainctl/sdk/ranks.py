@@ -22,10 +22,11 @@ class Ranks:
     def __init__(self) -> None:
         together = dist.is_available() and dist.is_initialized()
         self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if together else (0, 1)
-        self._group: Any = dist.new_group(backend="gloo") if self.size > 1 else None
+        self.group: Any = dist.new_group(backend="gloo") if self.size > 1 else None
         self._flags = torch.zeros(3, dtype=torch.uint8)
         self._pending: Any = None
-        self._slow = False
+        self.is_slow = False
+        """All ranks agree on this too: whether the calls of `agree` have lately been far apart."""
         self._stepped = time.monotonic()
 
     def agree(self, stop: bool, due: bool) -> tuple[bool, bool]:
@@ -36,25 +37,20 @@ class Ranks:
         if self._pending and any(answer := self._answer()):
             return answer
         self._flags = torch.tensor([stop, due, took > SLOW_STEP], dtype=torch.uint8)
-        self._pending = dist.all_reduce(self._flags, dist.ReduceOp.MAX, self._group, async_op=True)
-        return self._answer() if self._slow else (False, False)
-
-    @property
-    def is_slow(self) -> bool:
-        """All ranks agree on this too: whether the calls of `agree` have lately been far apart."""
-        return self._slow
+        self._pending = dist.all_reduce(self._flags, dist.ReduceOp.MAX, self.group, async_op=True)
+        return self._answer() if self.is_slow else (False, False)
 
     def _answer(self) -> tuple[bool, bool]:
         self._pending.wait()
         self._pending = None
-        stop, due, self._slow = map(bool, self._flags.tolist())
+        stop, due, self.is_slow = map(bool, self._flags.tolist())
         return stop, due
 
     def exchange(self, value: T) -> list[T]:
         if self.size == 1:
             return [value]
         values: list[Any] = [None] * self.size
-        dist.all_gather_object(values, value, self._group)
+        dist.all_gather_object(values, value, self.group)
         return values
 
     def send(self, value: T, to: int) -> list[T]:
@@ -62,7 +58,7 @@ class Ranks:
         if self.size == 1:
             return [value]
         values: list[Any] | None = [None] * self.size if self.rank == to else None
-        dist.gather_object(value, values, to, self._group)
+        dist.gather_object(value, values, to, self.group)
         return values or []
 
     def close(self) -> None:
@@ -74,13 +70,9 @@ class Ranks:
             with contextlib.suppress(RuntimeError):
                 self._pending.wait(LAST_WAIT)
             if not self._pending.is_completed():  # another rank hangs, and freeing the group would wait for it
-                ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._group))
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.group))
                 return
-        if self._group is not None:
+        if self.group is not None:
             with contextlib.suppress(ValueError):  # the script has destroyed every group
-                dist.destroy_process_group(self._group)
-        self._group = self._pending = None
-
-    @property
-    def group(self) -> Any:
-        return self._group
+                dist.destroy_process_group(self.group)
+        self.group = self._pending = None

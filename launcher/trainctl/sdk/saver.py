@@ -15,7 +15,6 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -103,7 +102,9 @@ class Saver:
             shards = copies[_SHARDED] = self._shard_buffers.copy(shards)
         self._saved = _Saved(step, prints, copies)
         if files or together:
-            self._start(lambda: self._write(step, save_ids[0], files, shards, together))
+            arguments = (step, save_ids[0], files, shards, together)
+            self._thread = threading.Thread(target=self._write, args=arguments, daemon=True)
+            self._thread.start()
         if last:
             ranks.exchange(None)  # by now the folder exists wherever it will
             self.wait()
@@ -135,16 +136,6 @@ class Saver:
         self.ranks.close()
         self._in_background.close()
 
-    def _start(self, write: Callable[[], None]) -> None:
-        def run() -> None:
-            try:
-                write()
-            except BaseException as error:  # torch.distributed.checkpoint's own is no Exception
-                self._error = error
-
-        self._thread = threading.Thread(target=run, daemon=True)
-        self._thread.start()
-
     def _write(
         self, step: int, save_id: str, files: dict[str, object], shards: dict[str, Any] | None, together: bool
     ) -> None:
@@ -168,9 +159,9 @@ class Saver:
             if together:
                 ranks.exchange(None)
             folder.commit(self._directory, step, self._keep)
-        except BaseException:
+        except BaseException as error:  # torch.distributed.checkpoint's own is no Exception
             shutil.rmtree(target, ignore_errors=True)
-            raise
+            self._error = error
 
     def load(self) -> int:
         self.wait()

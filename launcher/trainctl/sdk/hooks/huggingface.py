@@ -29,7 +29,7 @@ def _unknown_version(module: Any) -> str | None:
 def install(module: Any) -> None:
     def on_log(original: Any, handler: Any, args: Any, state: Any, control: Any, logs: Any, **kwargs: Any) -> Any:
         if state.is_world_process_zero:
-            progress().log(logs, state.global_step)
+            progress.log(logs, state.global_step)
         return original(handler, args, state, control, logs, **kwargs)
 
     def train(original: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -62,7 +62,7 @@ class _Training:
     def run(self, original: Any, call: Any) -> Any:
         handler = self._trainer.callback_handler
         with contextlib.ExitStack() as patches:
-            patches.callback(progress().enter, link.OUTSIDE)
+            patches.callback(progress.enter, link.OUTSIDE)
             patches.enter_context(wrapped(self._trainer, "_maybe_log_save_evaluate", self._after_step_or_epoch))
             patches.enter_context(wrapped(handler, "call_event", self._call_event))
             result = original(*call.args, **call.kwargs)
@@ -88,24 +88,24 @@ class _Training:
             self._begin(self._trainer.state.global_step)
         elif event in ("on_step_end", "on_epoch_end"):
             self._is_epoch_over = event == "on_epoch_end"
-            progress().step(self._trainer.state.global_step)
+            progress.step(self._trainer.state.global_step)
         elif event == "on_substep_end":
-            progress().tick()
+            progress.tick()
         elif event == "on_prediction_step":
             self._during_evaluation()
         return control
 
     def _begin(self, step: int) -> None:
-        progress().is_muted = False
-        progress().begin(step, progress().next_offset(step), self._is_first_on_node)
+        progress.is_muted = False
+        progress.begin(step, progress.next_offset(step), self._is_first_on_node)
 
     def _during_evaluation(self) -> None:
-        progress().tick()
+        progress.tick()
 
     def _after_step_or_epoch(self, original: Any, loss_sum: Any, *args: Any, **kwargs: Any) -> None:
         control = self._trainer.control
         self._log_loss_if_the_trainer_never_does(loss_sum)
-        with progress().paused() if control.should_evaluate or control.should_save else contextlib.nullcontext():
+        with progress.paused() if control.should_evaluate or control.should_save else contextlib.nullcontext():
             original(loss_sum, *args, **kwargs)
 
     def _log_loss_if_the_trainer_never_does(self, loss_sum: Any) -> None:
@@ -120,9 +120,7 @@ class _Training:
             1, state.max_steps // _OWN_LOSS_POINTS
         ):
             self._own_loss = (state.global_step, loss_sum.item())
-            progress().log(
-                {"loss": (self._own_loss[1] - last_sum) / (state.global_step - last_step)}, state.global_step
-            )
+            progress.log({"loss": (self._own_loss[1] - last_sum) / (state.global_step - last_step)}, state.global_step)
 
 
 class _SavedTraining(_Training):
@@ -177,7 +175,7 @@ class _SavedTraining(_Training):
         if self._session.resume_from:
             self._find_the_best_on_this_node()
         if self._details.pop("owes_evaluation", False) and self._session.resume_from:
-            with progress().paused():
+            with progress.paused():
                 self._trainer._determine_best_metric(self._trainer._evaluate(None, None), None)
             if self._trainer.state.best_global_step == step:
                 self._trainer.state.best_model_checkpoint = str(records.located(self._session.record.save or ""))

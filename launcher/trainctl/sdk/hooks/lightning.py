@@ -66,7 +66,7 @@ def _log_metrics(original: Any, connector: Any, metrics: Any, step: int | None =
     if metrics and trainer.is_global_zero:
         logged_step = metrics.get("step", trainer.fit_loop.epoch_loop._batches_that_stepped) if step is None else step
         epoch = {"epoch": trainer.current_epoch} if step is None and not {"step", "epoch"} & set(metrics) else {}
-        progress().log({**metrics, **epoch}, logged_step)
+        progress.log({**metrics, **epoch}, logged_step)
     original(connector, metrics, step)
 
 
@@ -86,7 +86,7 @@ class _Fit:
 
     def patches(self) -> contextlib.ExitStack:
         trainer, patches = self._trainer, contextlib.ExitStack()
-        patches.callback(progress().enter, link.OUTSIDE)
+        patches.callback(progress.enter, link.OUTSIDE)
         for owner, name, wrapper in (
             (trainer, "_run_stage", self._run_stage),
             (trainer, "save_checkpoint", self._save_checkpoint),
@@ -110,8 +110,8 @@ class _Fit:
         return original()
 
     def _begin(self, step: int) -> None:
-        progress().is_muted = False
-        progress().begin(step, progress().next_offset(step), self._trainer.local_rank == 0)
+        progress.is_muted = False
+        progress.begin(step, progress.next_offset(step), self._trainer.local_rank == 0)
 
     def _optimize(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         outputs = original(*args, **kwargs)
@@ -120,7 +120,7 @@ class _Fit:
 
     def _after_batch(self, original: Any, *args: Any) -> None:
         if self._is_training:
-            progress().step(self._trainer.global_step)
+            progress.step(self._trainer.global_step)
             self._log_loss_if_the_script_never_does()
         original(*args)
 
@@ -130,22 +130,22 @@ class _Fit:
         if is_due and self._loss is not None and trainer.is_global_zero and not self._batches._should_accumulate():
             names = (name.lower() for name in trainer.callback_metrics)
             if not any("loss" in name and "val" not in name for name in names):
-                progress().log({"loss": self._loss * trainer.accumulate_grad_batches}, step)
+                progress.log({"loss": self._loss * trainer.accumulate_grad_batches}, step)
 
     def _after_epoch(self, original: Any) -> None:
-        with progress().paused():
+        with progress.paused():
             original()
 
     def _validate(self, original: Any) -> Any:
-        with progress().paused():
+        with progress.paused():
             return original()
 
     def _validation_step(self, original: Any, *args: Any, **kwargs: Any) -> None:
         original(*args, **kwargs)
-        progress().tick()
+        progress.tick()
 
     def _save_checkpoint(self, original: Any, *args: Any, **kwargs: Any) -> None:
-        with progress().paused():
+        with progress.paused():
             original(*args, **kwargs)
 
 

@@ -42,11 +42,9 @@ def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     setattr(owner, name, _wrapping(getattr(owner, name), wrapper))
 
 
-@contextlib.contextmanager
-def wrapped(instance: Any, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+def wrapped(instance: Any, name: str, wrapper: Callable[..., Any]) -> contextlib.AbstractContextManager[None]:
     """Wraps a method of one object for a while. That also reaches a subclass's own version of it."""
-    with replaced(instance, name, _wrapping(getattr(instance, name), wrapper)):
-        yield
+    return replaced(instance, name, _wrapping(getattr(instance, name), wrapper))
 
 
 @contextlib.contextmanager

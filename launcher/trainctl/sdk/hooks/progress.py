@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -67,6 +66,4 @@ class Progress:
             link.send("point", step=int(step) + self.offset, values=numbers, is_repeat=self.is_muted)
 
 
-@functools.lru_cache(None)
-def progress() -> Progress:
-    return Progress()
+progress = Progress()

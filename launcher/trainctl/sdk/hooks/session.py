@@ -91,11 +91,11 @@ class Session:
 
     def begin(self, step: int) -> None:
         if not self.resume_from:
-            self.record.offset = progress().next_offset(step)
+            self.record.offset = progress.next_offset(step)
         if not self.has_finished:
             self.record.finished = None
-        progress().begin(step, self.record.offset, self._is_first_on_node)
-        progress().is_muted = self.has_finished
+        progress.begin(step, self.record.offset, self._is_first_on_node)
+        progress.is_muted = self.has_finished
 
     def catch_signal(self, script_handler: Any) -> None:
         """Replaces the framework's handler, which does not make the ranks agree. The script's own is still called."""
@@ -153,7 +153,7 @@ class Session:
         self._is_due = False
         if again or not (self.record.save and self.record.step == step):
             began = time.monotonic()
-            with progress().paused():
+            with progress.paused():
                 self.note_save(save(), step, is_own=True)
             self._save_seconds = time.monotonic() - began
 
@@ -195,7 +195,7 @@ class Session:
         if self.record.save and not self.has_finished:
             self.record.finished = self._limits
             self.write_record()
-        progress().is_muted = self.has_finished and self._has_successor
+        progress.is_muted = self.has_finished and self._has_successor
         if any(self.ranks.exchange(self._signalled)):
             self._exit()
 
