@@ -17,7 +17,7 @@ def _open(path: str) -> int:
     return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
 
 
-def _number(name: str, value: SupportsFloat) -> float:
+def as_number(name: str, value: SupportsFloat) -> float:
     try:
         if not isinstance(value, (str, bytes)):
             return float(value.item() if hasattr(value, "item") else value)
@@ -43,7 +43,7 @@ def log(values: Mapping[str, Any], step: SupportsIndex | None = None, *, every_r
     if (rank := os.environ.get("RANK", "0")) != "0" and not every_rank:
         return
     suffix = f"/rank{rank}" if every_rank else ""
-    point = {f"{name}{suffix}": _number(name, value) for name, value in _flattened(values)}
+    point = {f"{name}{suffix}": as_number(name, value) for name, value in _flattened(values)}
     if step is not None:
         point["step"] = operator.index(step)
     if path := os.environ.get(contract.METRICS_FILE):

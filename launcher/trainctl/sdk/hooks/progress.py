@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from trainctl.sdk.hooks import link
+from trainctl.sdk.metrics import as_number
 
 
 class Progress:
@@ -58,9 +59,8 @@ class Progress:
         """Leaves out whatever is not one number."""
         numbers = {}
         for name, value in values.items():
-            if not isinstance(value, (str, bytes)):
-                with contextlib.suppress(TypeError, ValueError, RuntimeError):
-                    numbers[str(name)] = float(value.item() if hasattr(value, "item") else value)
+            with contextlib.suppress(TypeError):
+                numbers[str(name)] = as_number(name, value)
         numbers.pop("step", None)
         if numbers:
             link.send("point", step=int(step) + self.offset, values=numbers, is_repeat=self.is_muted)
