@@ -1,14 +1,10 @@
 """The threads that drive a `Publisher` while the command runs."""
 
-import logging
 import math
 import threading
 import time
-from collections.abc import Callable
 
-from trainctl.agent.checkpoints.folder import CheckpointFolder
 from trainctl.agent.checkpoints.publisher import Publisher
-from trainctl.agent.checkpoints.watch import Processes
 from trainctl.agent.commands.ending import Ending
 from trainctl.agent.data.live_files import Overtaken
 from trainctl.agent.node import Node
@@ -16,9 +12,7 @@ from trainctl.agent.telemetry.warnings import listed
 from trainctl.errors import CloudError, StorageError
 from trainctl.records.checkpoints import shown
 from trainctl.records.log import Propose
-from trainctl.system.retries import retry_for
-
-logger = logging.getLogger(__name__)
+from trainctl.system.retries import log_and_suppress, retry_for
 
 SCANS_PER_POLL = 5
 """While the files are changing, they are scanned this much more often."""
@@ -27,17 +21,9 @@ REST = 15
 
 
 class CheckpointService:
-    def __init__(
-        self,
-        node: Node,
-        folder: CheckpointFolder,
-        processes: Processes,
-        attempt: int,
-        rank: int,
-        step: Callable[[], int | None],
-    ) -> None:
+    def __init__(self, node: Node, publisher: Publisher, rank: int) -> None:
         self._node, self._rank, self._timings = node, rank, node.job.timings
-        self.publisher = Publisher(node, folder, processes, attempt, rank, step, time.time)
+        self.publisher = publisher
         self._over, self._scanned = threading.Event(), threading.Event()
         self._began = self._closed_at = time.monotonic()
         self._span, self._points = self.publisher.watch.view.span, node.run.history.points
@@ -93,12 +79,10 @@ class CheckpointService:
     def _offer(self, proposal: Propose) -> None:
         """Retries through an outage, until the offer is written or the command has ended."""
         while not self._over.is_set():
-            try:
+            with log_and_suppress(CloudError):
                 self.publisher.offer(proposal)
                 break
-            except CloudError as error:
-                logger.warning("%s", error)
-                self._over.wait(self._timings.heartbeat)
+            self._over.wait(self._timings.heartbeat)
         self._node.wake()
 
     def _warn_if_unsaved(self) -> None:
