@@ -33,9 +33,6 @@ class Preflight:
     def fitted(self, plan, will_wait):
         return plan, []
 
-    def builder_zone(self, spec):
-        return "zone-a"
-
     def before_launch(self, plan):
         return iter(())
 
@@ -130,7 +127,7 @@ class Workspace:
 class Images:
     failure = None
 
-    def bake(self, recipe, zone, progress, cancelled):
+    def bake(self, recipe, spec, progress, cancelled):
         if self.failure:
             raise self.failure
         return BootImage("image", 60, baked=True)
@@ -141,6 +138,7 @@ class MemoryCloud:
 
     def __init__(self, folder, descriptor):
         self.account, self.preflight = Account(folder), Preflight()
+        self.capacity = self.preflight
         self.groups = Groups(self.account.bucket)
         self.secrets, self.workspace, self.images = Secrets(), Workspace(), Images()
         parts = dict(vars(self), planner=None)

@@ -26,6 +26,8 @@ from trainctl_infra.export.project import ExportSpec
 from trainctl_infra.graph import File, Grant, Resource
 
 Part = TypeVar("Part")
+BucketFiles = Callable[[Job], Sequence[File]]
+"""This lists what an export must put in the bucket for a job."""
 
 
 class LaunchFailed(TrainctlError):
@@ -129,8 +131,8 @@ class Prices(Protocol):
         """Returns what one node costs beside its machine."""
 
 
-class Preflight(Protocol):
-    """Asks the account whether a launch would work. It changes nothing."""
+class Capacity(Protocol):
+    """Asks the account which machines it can have, and where. It changes nothing."""
 
     def zones(self, spec: Spec, machine: Machine) -> dict[str, str]:
         """Maps each allowed zone that offers the machine to its region, in order. Raises UsageError if none does."""
@@ -141,10 +143,12 @@ class Preflight(Protocol):
         It also returns warnings, and raises UsageError if the reservation does not suit the run.
         """
 
-    def builder_zone(self, spec: Spec) -> str: ...
-
     def quota(self, plan: Plan, will_wait: bool = False) -> Check:
         """Checks all of the plan's placements. If the run will wait, the VMs that others have now do not count."""
+
+
+class Preflight(Protocol):
+    """Asks the account whether a launch would work. It changes nothing."""
 
     def before_launch(self, plan: Plan) -> Iterator[Check]:
         """Makes the quick checks that need no workspace."""
@@ -246,8 +250,8 @@ class Images(Protocol):
     def base(self, name: str) -> BootImage:
         """Finds the exact image behind a base's name."""
 
-    def bake(self, recipe: Recipe, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> BootImage:
-        """Returns the recipe's image, which is baked now unless it exists."""
+    def bake(self, recipe: Recipe, spec: Spec, progress: Progress, cancelled: Callable[[], bool]) -> BootImage:
+        """Returns the recipe's image, which is baked now unless it exists. The builder prefers the spec's zones."""
 
     def remove(self, record: ImageRecord, progress: Progress) -> None: ...
 
@@ -263,11 +267,8 @@ class Planner(Protocol):
     def changes(self, plan: Plan, resources: ResourcePlan, progress: Progress) -> list[tuple[str, ResourceChange]]:
         """Asks Pulumi's engine what a launch and `workspace up` would do now. Each change comes with its stack."""
 
-
-class Exporter(Protocol):
-    def export_spec(
-        self, plan: Plan, job: Job, files: Callable[[Job], Sequence[File]], baked: bool, with_workspace: bool
-    ) -> ExportSpec: ...
+    def export_spec(self, job: Job, files: BucketFiles, baked: bool, with_workspace: bool) -> ExportSpec:
+        """Describes the launch as one program, with variables for the account."""
 
 
 @dataclass(frozen=True)
@@ -284,6 +285,7 @@ class Cloud:
     """This is what the workspace file says. `workspace.why_no_failover` also asks the account."""
     account: Account
     machines: Machines
+    capacity: Capacity
     preflight: Preflight
     groups: Groups
     secrets: Secrets
@@ -291,7 +293,6 @@ class Cloud:
     workspace: WorkspaceAdmin
     images: Images | None = None
     planner: Planner | None = None
-    exporter: Exporter | None = None
     watchdogs: Watchdogs | None = None
     prices: Prices | None = None
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from trainctl.clouds.base import Check, Preflight
+from trainctl.clouds.base import Capacity, Check
 from trainctl.errors import UsageError
 from trainctl.plan.build import Plan
 from trainctl.plan.placements import trimmed
@@ -18,15 +18,15 @@ class Settled:
     warnings: list[str]
 
 
-def settle(plan: Plan, preflight: Preflight, will_wait: bool = False) -> Settled:
+def settle(plan: Plan, capacity: Capacity, will_wait: bool = False) -> Settled:
     """If the launch will wait, the quota that others are using now rules out nothing."""
-    plan, doubts = preflight.fitted(plan, will_wait)
+    plan, doubts = capacity.fitted(plan, will_wait)
     spec, offered, refusals = plan.spec, [], []
     if plan.machine.reservation and plan.machine.reservation.zone:
         spec = spec.model_copy(update={"zones": (plan.machine.reservation.zone,)})
     for alternative in plan.alternatives:
         try:
-            offered.append(preflight.zones(spec, alternative.machine))
+            offered.append(capacity.zones(spec, alternative.machine))
         except UsageError as refusal:
             offered.append({})
             refusals.append(str(refusal))
@@ -38,7 +38,7 @@ def settle(plan: Plan, preflight: Preflight, will_wait: bool = False) -> Settled
     def fits(some: list[Placement]) -> bool:
         if len(some) > plan.max_placements:
             return False
-        quota = preflight.quota(replace(plan, placements=tuple(some)), will_wait)
+        quota = capacity.quota(replace(plan, placements=tuple(some)), will_wait)
         if quota.status == "failed":
             shortages.setdefault(quota.detail, quota)
         return quota.status != "failed"
@@ -54,4 +54,4 @@ def settle(plan: Plan, preflight: Preflight, will_wait: bool = False) -> Settled
         left_out = {placement.zone for placement in placements} - {placement.zone for placement in kept}
         where = f", so the run cannot move to {either(sorted(left_out))}" if left_out else ""
         warnings.append(f"Some placements are left out{where}. {' '.join(list(shortages)[:3])}")
-    return Settled(settled, preflight.quota(settled, will_wait), warnings)
+    return Settled(settled, capacity.quota(settled, will_wait), warnings)

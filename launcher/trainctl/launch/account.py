@@ -23,7 +23,7 @@ def prepare_account(plan: Plan, cloud: Cloud, progress: Progress, queue: bool) -
         plan = dataclasses.replace(plan, moves=False)
         warnings.append(f"This run has one placement, so it cannot wait for VMs or move. {why}")
     will_wait = plan.spec.resources.flex_start or (queue and (plan.moves or team_quota.quota_for(plan) is not None))
-    settled = settle(plan, cloud.preflight, will_wait)
+    settled = settle(plan, cloud.capacity, will_wait)
     if settled.quota.status == "failed":
         raise CloudError(f"{settled.quota.detail} Nothing was created.")
     if settled.quota.status != "ok":

@@ -55,7 +55,7 @@ def export(
     if to not in ("pulumi", "terraform"):
         raise UsageError(f"An export is for 'pulumi' or 'terraform', not {to!r}.")
     policy.enforce(plan)
-    exporter = cloud.require(cloud.exporter, "An export")
+    planner = cloud.require(cloud.planner, "An export")
     if plan.sweep:
         raise UsageError(
             "An export starts one run, and this spec is a sweep. Review it with 'preview', and launch it with 'up'."
@@ -70,7 +70,7 @@ def export(
     environment = plan.environment and dataclasses.replace(plan.environment, ignored=())
     job = dataclasses.replace(bind(plan, launch), exported=True, environment=environment)
     alone = not (baked or existing_workspace or cloud.external_workspace)
-    standalone = exporter.export_spec(plan, job, _files, baked, alone)
+    standalone = planner.export_spec(job, _files, baked, alone)
     standalone = dataclasses.replace(standalone, symbols=(*standalone.symbols, *_launch_symbols(job)))
     from trainctl_infra.export.pulumi_program import pulumi_project
     from trainctl_infra.export.terraform import terraform_project

@@ -38,7 +38,7 @@ def bake(plan: Plan, cloud: Cloud, progress: Progress, confirm: Callable[[str], 
         confirm(f"Bake the image {' and '.join(missing)} in {cloud.label}, and make the workspace if it is missing?")
         cloud.workspace.ensure(progress)
     for recipe in plan.recipes:
-        images.bake(recipe, cloud.preflight.builder_zone(plan.spec), progress, lambda: False)
+        images.bake(recipe, plan.spec, progress, lambda: False)
     return next(record for record in images.records() if record.recipe == plan.recipe.digest)
 
 

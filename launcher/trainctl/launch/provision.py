@@ -140,8 +140,7 @@ def _boot_images(plan: Plan, cloud: Cloud, progress: Progress, cancelled: Callab
         return {}
     if not plan.spec.boot_image.bake:
         return {recipe.digest: images.base(recipe.base) for recipe in plan.recipes}
-    zone = cloud.preflight.builder_zone(plan.spec)
-    return {recipe.digest: images.bake(recipe, zone, progress, cancelled) for recipe in plan.recipes}
+    return {recipe.digest: images.bake(recipe, plan.spec, progress, cancelled) for recipe in plan.recipes}
 
 
 def _is_withdrawn(run_id: str) -> bool:

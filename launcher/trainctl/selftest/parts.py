@@ -67,7 +67,7 @@ class Selftest:
     def _bake(self) -> str:
         plan = self._two_nodes.plan
         assert plan.recipe
-        self._images.bake(plan.recipe, self.cloud.preflight.builder_zone(plan.spec), self._progress, lambda: False)
+        self._images.bake(plan.recipe, plan.spec, self._progress, lambda: False)
         return f"an image was made from {plan.recipe.base}"
 
     def _launch(self, prepared: Prepared) -> Run:

@@ -148,6 +148,9 @@ class AzureSettings(Section):
         return not (self.external or self.bucket) if self.failover is None else self.failover
 
 
+CloudSettings = GcpSettings | AzureSettings
+
+
 class Policy(Section):
     required_labels: Annotated[tuple[Text, ...], ONE_OR_MANY] = ()
     """Labels that every run must have."""

@@ -18,8 +18,6 @@ from trainctl.plan.machine import Machine
 from trainctl.spec.faults import either
 from trainctl.spec.model import Spec
 
-_BUILDERS = tuple(f"Standard_{size}" for size in ("D4s_v5", "D4as_v5", "D4s_v4", "D4as_v4", "D4s_v3", "F4s_v2"))
-"""Each is of another family, and a subscription may have no quota for some."""
 _DISK_COUNTS = {
     "Premium_LRS": "premiumdiskcount",
     "StandardSSD_LRS": "standardssddiskcount",
@@ -47,14 +45,9 @@ class AzureCapacity:
         sku = self._skus[region].get(size.lower())
         return sku if sku and all(restriction["type"] != "Location" for restriction in sku["restrictions"]) else None
 
-    @property
-    def builder_machines(self) -> tuple[str, ...]:
-        chosen = self._account.config.settings.builder_machine
-        return (chosen,) if chosen else _BUILDERS
-
     def builders(self, zone: str) -> list[Builder]:
         builders, lacks = [], []
-        for size in self.builder_machines:
+        for size in self._account.config.builder_machines:
             if not (sku := self._sku(size, self._region)):
                 lacks.append(f"{size} is not offered")
             elif short := self._short_for_builder(sku):

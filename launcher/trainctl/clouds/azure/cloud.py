@@ -8,7 +8,7 @@ from trainctl.clouds.azure.checks import AzureChecks
 from trainctl.clouds.azure.groups import AzureGroups, AzureSsh
 from trainctl.clouds.azure.machines import AzureMachines
 from trainctl.clouds.azure.prices import AzurePriceList
-from trainctl.clouds.azure.provider import AzureExporter, AzureProvider
+from trainctl.clouds.azure.provider import AzureProvider
 from trainctl.clouds.azure.services import AzureImageApi, AzureSecrets, AzureWorkspaceApi
 from trainctl.clouds.azure.watchdogs import AzureWatchdogs
 from trainctl.clouds.base import Cloud, CloudDescriptor
@@ -25,7 +25,7 @@ def _open(workspace: Workspace, address: dict[str, str] | None) -> Cloud:
     account = AzureAccount(workspace, address)
     config, capacity, workspace_api = account.config, AzureCapacity(account), AzureWorkspaceApi(account)
     stacks = Stacks(account, AzureProvider(account), account.timings)
-    images = ImageBuilder(stacks, AzureImageApi(account), capacity)
+    images = ImageBuilder(stacks, config, AzureImageApi(account), capacity)
     groups, watchdogs = AzureGroups(account, stacks), AzureWatchdogs(account)
     prices = CachedPrices(config, CATALOG, AzurePriceList(), account.timings)
     return Cloud(
@@ -33,18 +33,18 @@ def _open(workspace: Workspace, address: dict[str, str] | None) -> Cloud:
         timings=account.timings,
         policy=workspace.policy,
         self_delete=config.settings.self_delete,
-        external_workspace=config.external,
+        external_workspace=config.settings.external,
         allows_failover=config.allows_failover,
         account=account,
         machines=AzureMachines(config),
+        capacity=capacity,
         preflight=PulumiPreflight(stacks, config, capacity, AzureChecks(account), images, groups, watchdogs, prices),
         groups=groups,
         secrets=AzureSecrets(account),
         ssh=AzureSsh(account),
         workspace=PulumiWorkspace(stacks, config, workspace_api, images),
         images=images,
-        planner=PulumiPlanner(stacks, config, workspace_api, capacity, images, CATALOG),
-        exporter=AzureExporter(account, stacks),
+        planner=PulumiPlanner(stacks, config, workspace_api, images, CATALOG),
         watchdogs=watchdogs,
         prices=prices,
     )

@@ -2,30 +2,33 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
+from trainctl.clouds.azure import images
 from trainctl.clouds.pulumi.required_grants import Access
+from trainctl.clouds.pulumi.vendor import WorkspaceConfig
 from trainctl.records import keys
 from trainctl.records.data import AZURE_REGISTRY
 from trainctl.records.job import Job
-from trainctl.spec.workspace import AzureSettings, MachinePrice
+from trainctl.spec.workspace import AzureSettings
 from trainctl_infra.azure import names
 from trainctl_infra.azure.names import WorkspaceNames
 from trainctl_infra.azure.outputs import known_outputs
 from trainctl_infra.graph import Resource
 
 PLACEHOLDER_ID = "00000000-0000-0000-0000-000000000000"
+_BUILDERS = tuple(f"Standard_{size}" for size in ("D4s_v5", "D4as_v5", "D4s_v4", "D4as_v4", "D4s_v3", "F4s_v2"))
+"""Each is of another family, and a subscription may have no quota for some."""
 
 
 @dataclass(frozen=True)
-class AzureConfig:
-    cloud: ClassVar[str] = "azure"
+class AzureConfig(WorkspaceConfig):
+    cloud = "azure"
+    applied_fields = ("subnet", "identity", "external")
+    usual_builders = _BUILDERS
     subscription: str
-    region: str
     resource_group: str | None
-    supplied_bucket: str | None
     settings: AzureSettings
-    labels: dict[str, str]
 
     @property
     def names(self) -> WorkspaceNames:
@@ -61,36 +64,11 @@ class AzureConfig:
     def subnet_in(self, region: str) -> str:
         return self.settings.subnet or self.names.subnet_in(region)
 
-    @property
-    def applied_settings(self) -> dict[str, Any]:
-        own = self.settings.model_dump(include={"subnet", "identity", "external"})
-        regions = sorted(self.failover_regions) or None
-        return {"bucket": self.supplied_bucket, **own, "failover": self.allows_failover, "failover_regions": regions}
+    def assumed_base(self, base: str) -> tuple[str, int]:
+        return base, images.assumed_gb(base)
 
-    @property
-    def allows_failover(self) -> bool:
-        return self.settings.allows_failover
-
-    @property
-    def failover_regions(self) -> tuple[str, ...]:
-        listed = self.settings.failover_regions if self.allows_failover else ()
-        return tuple(region for region in dict.fromkeys(listed) if region != self.region)
-
-    @property
-    def regions(self) -> tuple[str, ...]:
-        return (self.region, *self.failover_regions)
-
-    @property
-    def has_public_ips(self) -> bool:
-        return self.settings.public_ips
-
-    @property
-    def prices(self) -> dict[str, MachinePrice]:
-        return self.settings.prices
-
-    @property
-    def external(self) -> bool:
-        return self.settings.external
+    def image_id(self, digest: str) -> str:
+        return self.names.image_id(digest)
 
     def state_resources(self, caller: str) -> list[Resource]:
         """Lists them in the order of their making. The account has no keys, so reading it takes a role."""

@@ -1,13 +1,14 @@
 """Turns a job into the arguments of the Pulumi components."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from trainctl.clouds.azure import catalog
 from trainctl.clouds.azure.config import PLACEHOLDER_ID, AzureConfig
+from trainctl.clouds.base import BucketFiles
 from trainctl.clouds.pulumi.boot_data import node_cloud_init, recipe_of
+from trainctl.clouds.pulumi.image_builder import with_assumed_images
 from trainctl.clouds.pulumi.vendor import ImageBuild, Program, components
 from trainctl.records import keys
 from trainctl.records.job import Job, rfc3339
@@ -78,6 +79,18 @@ class AzurePrograms:
         return lambda: [AzureRun(name, args[name]) for name in args]
 
     def export_spec(
+        self, address: dict[str, str], job: Job, files: BucketFiles, baked: bool, with_workspace: bool
+    ) -> ExportSpec:
+        placeholder, default = names.guid("subscription"), address["subscription"] or None
+        variable = TemplateVariable("subscription_id", placeholder, "The Azure subscription's id", default)
+        config = replace(self.config, subscription=placeholder)
+        job = with_assumed_images(job, config, baked)
+        if not job.failover:
+            job = replace(job, zones=job.zones[:1])
+        any_subscription = AzurePrograms(config, self.timings, names.guid("tenant"))
+        return any_subscription._export_spec(job, files(job), with_workspace, variable)
+
+    def _export_spec(
         self, job: Job, files: Sequence[File], with_workspace: bool, subscription: TemplateVariable
     ) -> ExportSpec:
         config, named = self.config, self.config.names
@@ -113,13 +126,11 @@ class AzurePrograms:
                 for purpose in names.CUSTOM_ROLES
             ),
         ]
-        workspace = dataclasses.replace(
-            self._workspace_args(), make_group=not config.resource_group, operator=operator.placeholder
-        )
+        workspace = replace(self._workspace_args(), make_group=not config.resource_group, operator=operator.placeholder)
         run = self._run_args(job, job.zones[0])
         if with_workspace:  # `launch` takes these from the workspace that it makes
             unknown = AzureIdentity("", "")
-            run = dataclasses.replace(run, node=unknown, watchdog=dataclasses.replace(run.watchdog, identity=unknown))
+            run = replace(run, node=unknown, watchdog=replace(run.watchdog, identity=unknown))
         arguments = {
             "workspace": workspace if with_workspace else None,
             "run": run,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from trainctl.clouds.azure import credentials, images, ssh_firewall
+from trainctl.clouds.azure import credentials, ssh_firewall
 from trainctl.clouds.azure.account import AzureAccount
 from trainctl.errors import CloudError
 from trainctl.records import keys
@@ -44,14 +44,8 @@ class AzureImageApi:
             progress.phase(f"Copying the boot image to {', '.join(missing)}")
             account.api.replicate(image_id, missing)
 
-    def assumed_base(self, base: str) -> tuple[str, int]:
-        return base, images.assumed_gb(base)
-
     def find_base(self, base: str) -> tuple[str, int] | None:
         return self.account.api.image(base)
-
-    def image_id(self, digest: str) -> str:
-        return self.account.config.names.image_id(digest)
 
     def has_image(self, image_id: str) -> bool:
         return self.account.api.get(image_id) is not None

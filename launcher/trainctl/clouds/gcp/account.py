@@ -22,7 +22,7 @@ class GcpAccount:
             "bucket": (settings.bucket or "").removeprefix("gs://").rstrip("/"),
         }
         project, region = self.address["project"] or PLACEHOLDER_PROJECT, self.address["region"]
-        self.config = GcpConfig(project, region, self.address["bucket"] or None, settings, workspace.labels)
+        self.config = GcpConfig(region, self.address["bucket"] or None, settings, workspace.labels, project)
         self.timings = workspace.timings_from(Timings())
         self.is_configured = bool(self.address["project"])
         self.label = f"GCP ({project}, {region})"

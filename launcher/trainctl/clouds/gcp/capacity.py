@@ -33,7 +33,6 @@ _WITH_METRIC = {"t4", "p4", "v100", "l4", "a100", "a100-80gb"}
 _CPU_METRICS = {"n1": "CPUS", "e2": "CPUS", "n2": "N2_CPUS"}
 """The series that come with GPUs need no quota for their CPUs."""
 _DISK_METRICS = {"pd-balanced": "SSD_TOTAL_GB", "pd-ssd": "SSD_TOTAL_GB", "pd-standard": "DISKS_TOTAL_GB"}
-_BUILDERS = ("e2-standard-4", "n2-standard-4")
 _ADVICE = "Ask for more under IAM & Admin, Quotas."
 
 
@@ -91,15 +90,10 @@ class GcpCapacity:
         advice = f"{_ADVICE} A smaller resources.disk needs less of a quota in GB."
         return quota.compare(lambda: list(self._quotas(plan)), advice, will_wait, unchecked)
 
-    @property
-    def builder_machines(self) -> tuple[str, ...]:
-        chosen = self.account.config.settings.builder_machine
-        return (chosen,) if chosen else _BUILDERS
-
     def builders(self, zone: str) -> list[Builder]:
         """The region's AI zones, named like us-central1-ai1a, restrict machines without GPUs."""
         config, builders, lacks = self.account.config, [], []
-        for machine in self.builder_machines:
+        for machine in config.builder_machines:
             offering = self.account.api.zones_with("machineTypes", machine)
             zones = sorted(one for one in offering if re.fullmatch(rf"{config.region}-[a-z]", one))
             needs = quota.compare(functools.partial(self._for_builder, machine), _ADVICE)

@@ -9,7 +9,7 @@ from trainctl.clouds.gcp.checks import GcpChecks
 from trainctl.clouds.gcp.groups import GcpGroups, GcpSsh
 from trainctl.clouds.gcp.machines import GcpMachines
 from trainctl.clouds.gcp.prices import GcpPriceList
-from trainctl.clouds.gcp.provider import GcpExporter, GcpProvider
+from trainctl.clouds.gcp.provider import GcpProvider
 from trainctl.clouds.gcp.services import GcpImageApi, GcpSecrets, GcpWorkspaceApi
 from trainctl.clouds.gcp.watchdogs import GcpWatchdogs
 from trainctl.clouds.pulumi.image_builder import ImageBuilder
@@ -25,7 +25,7 @@ def _open(workspace: Workspace, address: dict[str, str] | None) -> Cloud:
     account = GcpAccount(workspace, address)
     config, capacity, workspace_api = account.config, GcpCapacity(account), GcpWorkspaceApi(account)
     stacks = Stacks(account, GcpProvider(account), account.timings)
-    images = ImageBuilder(stacks, GcpImageApi(account), capacity)
+    images = ImageBuilder(stacks, config, GcpImageApi(account), capacity)
     groups, watchdogs = GcpGroups(account, stacks), GcpWatchdogs(account)
     prices = CachedPrices(config, CATALOG, GcpPriceList(account), account.timings)
     return Cloud(
@@ -33,18 +33,18 @@ def _open(workspace: Workspace, address: dict[str, str] | None) -> Cloud:
         timings=account.timings,
         policy=workspace.policy,
         self_delete=config.settings.self_delete,
-        external_workspace=config.external,
+        external_workspace=config.settings.external,
         allows_failover=config.allows_failover,
         account=account,
         machines=GcpMachines(config),
+        capacity=capacity,
         preflight=PulumiPreflight(stacks, config, capacity, GcpChecks(account), images, groups, watchdogs, prices),
         groups=groups,
         secrets=GcpSecrets(account),
         ssh=GcpSsh(account),
         workspace=PulumiWorkspace(stacks, config, workspace_api, images),
         images=images,
-        planner=PulumiPlanner(stacks, config, workspace_api, capacity, images, CATALOG),
-        exporter=GcpExporter(account, stacks),
+        planner=PulumiPlanner(stacks, config, workspace_api, images, CATALOG),
         watchdogs=watchdogs,
         prices=prices,
     )

@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
+from trainctl.clouds.gcp import images
 from trainctl.clouds.pulumi.required_grants import Access
+from trainctl.clouds.pulumi.vendor import WorkspaceConfig
 from trainctl.records.data import GOOGLE_REGISTRY
 from trainctl.records.nodes import SSH_PORT
-from trainctl.spec.workspace import GcpSettings, MachinePrice
+from trainctl.spec.workspace import GcpSettings
 from trainctl_infra.gcp.names import IAP_RANGE, WorkspaceNames
 from trainctl_infra.graph import Resource
 
@@ -15,13 +17,12 @@ PLACEHOLDER_PROJECT = "your-project"
 
 
 @dataclass(frozen=True)
-class GcpConfig:
-    cloud: ClassVar[str] = "gcp"
+class GcpConfig(WorkspaceConfig):
+    cloud = "gcp"
+    applied_fields = ("subnet", "identity", "self_delete", "external")
+    usual_builders = ("e2-standard-4", "n2-standard-4")
     project: str
-    region: str
-    supplied_bucket: str | None
     settings: GcpSettings
-    labels: dict[str, str]
 
     @property
     def names(self) -> WorkspaceNames:
@@ -36,39 +37,14 @@ class GcpConfig:
         return self.settings.identity or self.names.account_email("node")
 
     @property
-    def applied_settings(self) -> dict[str, Any]:
-        own = self.settings.model_dump(include={"subnet", "identity", "self_delete", "external"})
-        regions = sorted(self.failover_regions) or None
-        return {"bucket": self.supplied_bucket, **own, "failover": self.allows_failover, "failover_regions": regions}
-
-    @property
-    def allows_failover(self) -> bool:
-        return self.settings.allows_failover
-
-    @property
-    def failover_regions(self) -> tuple[str, ...]:
-        listed = self.settings.failover_regions if self.allows_failover else ()
-        return tuple(region for region in dict.fromkeys(listed) if region != self.region)
-
-    @property
-    def regions(self) -> tuple[str, ...]:
-        return (self.region, *self.failover_regions)
-
-    @property
-    def has_public_ips(self) -> bool:
-        return self.settings.public_ips
-
-    @property
-    def prices(self) -> dict[str, MachinePrice]:
-        return self.settings.prices
-
-    @property
-    def external(self) -> bool:
-        return self.settings.external
-
-    @property
     def subnet(self) -> str:
         return self.names.subnet_path(self.settings.subnet)
+
+    def assumed_base(self, base: str) -> tuple[str, int]:
+        return images.candidates(base, self.project)[0], images.assumed_gb(base)
+
+    def image_id(self, digest: str) -> str:
+        return self.names.image_path(digest)
 
     def state_bucket_request(self) -> dict[str, Any]:
         return {

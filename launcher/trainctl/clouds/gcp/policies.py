@@ -27,7 +27,7 @@ def check_policies(account: GcpAccount, plan: Plan | None) -> Check:
 
     bases = [recipe.base for recipe in plan.recipes] if plan else [images.PLAIN]
     publishers = {"/".join(images.candidates(base, config.project)[0].split("/")[:2]) for base in bases}
-    addresses, needs_accounts = listed("compute.vmExternalIpAccess"), not config.external
+    addresses, needs_accounts = listed("compute.vmExternalIpAccess"), not config.settings.external
     refusing = {
         "compute.requireShieldedVm": is_enforced("compute.requireShieldedVm") and not config.settings.secure_boot,
         # A list names single VMs, and none of ours can be on it.

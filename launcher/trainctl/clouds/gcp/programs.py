@@ -1,12 +1,14 @@
 """Turns a job into the arguments of the Pulumi components. It does no I/O."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from trainctl.clouds.base import BucketFiles
 from trainctl.clouds.gcp import catalog
 from trainctl.clouds.gcp.config import GcpConfig
 from trainctl.clouds.pulumi.boot_data import node_cloud_init, recipe_of
+from trainctl.clouds.pulumi.image_builder import with_assumed_images
 from trainctl.clouds.pulumi.vendor import ImageBuild, Program, components
 from trainctl.records import keys
 from trainctl.records.hardware import Fabric, Reservation
@@ -86,6 +88,19 @@ class GcpPrograms:
         return program
 
     def export_spec(
+        self, address: dict[str, str], job: Job, files: BucketFiles, baked: bool, with_workspace: bool
+    ) -> ExportSpec:
+        project = TemplateVariable("project", "qzx7project", "The GCP project's id", address["project"] or None)
+        any_project = replace(self, config=replace(self.config, project=project.placeholder))
+        zones = {zone: _zone_variable(zone, number) for number, zone in enumerate(job.zones, 1)}
+        job = with_assumed_images(job, any_project.config, baked)
+        if job.failover:
+            placements = tuple(replace(one, zone=zones[one.zone].placeholder) for one in job.placements)
+            job = replace(job, failover=replace(job.failover, placements=placements))
+        job = replace(job, zones=tuple(zone.placeholder for zone in zones.values())[: None if job.failover else 1])
+        return any_project._export_spec(job, files(job), with_workspace, (project, *zones.values()))
+
+    def _export_spec(
         self, job: Job, files: Sequence[File], with_workspace: bool, variables: Sequence[TemplateVariable]
     ) -> ExportSpec:
         region = self.config.region
@@ -169,6 +184,13 @@ class GcpPrograms:
             labels={**job.labels, "trainctl-owner": job.owner},
             failover=self._failover(job) if job.failover else None,
         )
+
+
+def _zone_variable(zone: str, number: int) -> TemplateVariable:
+    name = "zone" if number == 1 else f"zone_{number}"
+    return TemplateVariable(
+        name, f"qzx7zone{number:02}", f"A zone of {zone.rpartition('-')[0]} with this machine", zone
+    )
 
 
 def _reservation(reserved: Reservation) -> GcpReservation:

@@ -4,7 +4,6 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
-from trainctl.clouds.gcp import images
 from trainctl.clouds.gcp.account import GcpAccount
 from trainctl.records import codec
 from trainctl.records.images import ImageRecord
@@ -45,14 +44,8 @@ class GcpImageApi:
     def replicate(self, image_id: str, progress: Progress) -> None:
         """An image boots in every region."""
 
-    def assumed_base(self, base: str) -> tuple[str, int]:
-        return images.candidates(base, self.account.config.project)[0], images.assumed_gb(base)
-
     def find_base(self, base: str) -> tuple[str, int] | None:
         return self.account.api.image(base)
-
-    def image_id(self, digest: str) -> str:
-        return self.account.config.names.image_path(digest)
 
     def has_image(self, image_id: str) -> bool:
         return self.account.api.exists(image_id)

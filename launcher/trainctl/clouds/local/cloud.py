@@ -5,7 +5,7 @@ from typing import Any
 
 from trainctl.clouds.base import Cloud, CloudDescriptor
 from trainctl.clouds.local.groups import LocalGroups, LocalSecrets, LocalSsh
-from trainctl.clouds.local.machines import LocalMachines, LocalPreflight
+from trainctl.clouds.local.machines import LocalCapacity, LocalMachines, LocalPreflight
 from trainctl.records.timings import LOCAL_TIMINGS
 from trainctl.spec.workspace import Policy, Workspace
 from trainctl.store.bucket import Bucket
@@ -67,6 +67,7 @@ def _open(workspace: Workspace, address: dict[str, str] | None) -> Cloud:
         allows_failover=True,
         account=account,
         machines=LocalMachines(),
+        capacity=LocalCapacity(),
         preflight=LocalPreflight(account),
         groups=LocalGroups(account),
         secrets=LocalSecrets(),

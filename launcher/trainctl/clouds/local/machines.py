@@ -62,10 +62,7 @@ class LocalMachines:
         return [Problem(f"inputs.{name}.path", f"inputs.{name}.path: {message}") for name in outside]
 
 
-@dataclass(frozen=True)
-class LocalPreflight:
-    account: Account
-
+class LocalCapacity:
     def zones(self, spec: Spec, machine: Machine) -> dict[str, str]:
         if spec.container and not containers.find_engine():
             raise UsageError(
@@ -85,11 +82,13 @@ class LocalPreflight:
     def fitted(self, plan: Plan, will_wait: bool) -> tuple[Plan, list[str]]:
         return plan, []
 
-    def builder_zone(self, spec: Spec) -> str:
-        return "local"
-
     def quota(self, plan: Plan, will_wait: bool = False) -> Check:
         return Check("quota", "ok", "This machine has none.")
+
+
+@dataclass(frozen=True)
+class LocalPreflight:
+    account: Account
 
     def before_launch(self, plan: Plan) -> Iterator[Check]:
         return iter(())

@@ -13,12 +13,13 @@ from dataclasses import dataclass, replace
 from trainctl.clouds.base import LaunchFailed
 from trainctl.clouds.pulumi.boot_data import recipe_of
 from trainctl.clouds.pulumi.stacks import Stacks
-from trainctl.clouds.pulumi.vendor import Builder, Capacity, ImageApi, ImageBuild
+from trainctl.clouds.pulumi.vendor import Builder, ImageApi, ImageBuild, VendorCapacity, WorkspaceConfig
 from trainctl.errors import CloudError
 from trainctl.records import codec, keys
 from trainctl.records.images import ImageRecord
 from trainctl.records.job import BootImage, Job, VmKind, VmSettings
 from trainctl.records.reasons import Reason
+from trainctl.spec.model import Spec
 from trainctl.spec.units import format_duration
 from trainctl.store.bucket import Bucket, NoSuchBucket
 from trainctl.store.lock import LeaseLock, require_locks
@@ -37,16 +38,16 @@ class BuildReport:
     log: str
 
 
-def assumed_image(api: ImageApi, recipe: Recipe, baked: bool) -> BootImage:
+def assumed_image(config: WorkspaceConfig, recipe: Recipe, baked: bool) -> BootImage:
     """Guesses offline which image a run would boot."""
-    base, size = api.assumed_base(recipe.base)
-    return BootImage(api.image_id(recipe.digest) if baked else base, size + ROOM_GB, baked)
+    base, size = config.assumed_base(recipe.base)
+    return BootImage(config.image_id(recipe.digest) if baked else base, size + ROOM_GB, baked)
 
 
-def with_assumed_images(job: Job, api: ImageApi, baked: bool) -> Job:
+def with_assumed_images(job: Job, config: WorkspaceConfig, baked: bool) -> Job:
     def image(vm: VmSettings | None) -> BootImage:
         assert vm
-        return assumed_image(api, recipe_of(vm), baked)
+        return assumed_image(config, recipe_of(vm), baked)
 
     failover = job.failover
     if failover:
@@ -57,8 +58,9 @@ def with_assumed_images(job: Job, api: ImageApi, baked: bool) -> Job:
 @dataclass(frozen=True)
 class ImageBuilder:
     stacks: Stacks
+    config: WorkspaceConfig
     api: ImageApi
-    capacity: Capacity
+    capacity: VendorCapacity
 
     @property
     def _state_bucket(self) -> Bucket:
@@ -86,15 +88,15 @@ class ImageBuilder:
         self, recipe: Recipe, base: BootImage, builder: Builder, who: str, now: float, token: str
     ) -> ImageBuild:
         packages = (*recipe.apt, *recipe.requirements.splitlines())
-        image_id = self.api.image_id(recipe.digest)
+        image_id = self.config.image_id(recipe.digest)
         record = ImageRecord(
             recipe.digest, image_id, base.id, base.size_gb, builder.zone, who, now, recipe.driver, packages
         )
         report_key = keys.bake_report(recipe.digest, token)
         return ImageBuild(record, recipe, report_key, 1.5 * self.stacks.timings.bake, builder.machine)
 
-    def bake(self, recipe: Recipe, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> BootImage:
-        image = self.ready(recipe) or self._bake(recipe, zone, progress, cancelled)
+    def bake(self, recipe: Recipe, spec: Spec, progress: Progress, cancelled: Callable[[], bool]) -> BootImage:
+        image = self.ready(recipe) or self._bake(recipe, self.capacity.builder_zone(spec), progress, cancelled)
         self.api.replicate(image.id, progress)
         return image
 

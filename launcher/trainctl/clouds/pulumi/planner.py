@@ -4,19 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainctl.clouds import descriptor
-from trainctl.clouds.base import ResourceChange, ResourcePlan
+from trainctl.clouds.base import BucketFiles, ResourceChange, ResourcePlan
 from trainctl.clouds.pulumi.groups import disk_note
 from trainctl.clouds.pulumi.image_builder import ImageBuilder, assumed_image, with_assumed_images
 from trainctl.clouds.pulumi.required_grants import mount_notes, required_grants
 from trainctl.clouds.pulumi.stacks import Stacks
 from trainctl.clouds.pulumi.state import WORKSPACE
-from trainctl.clouds.pulumi.vendor import Builder, Capacity, Program, WorkspaceApi, WorkspaceConfig
+from trainctl.clouds.pulumi.vendor import Builder, Program, WorkspaceApi, WorkspaceConfig
 from trainctl.plan.build import Plan
 from trainctl.plan.catalog import Catalog
 from trainctl.records.job import Job
 from trainctl.spec.units import format_duration
 from trainctl.spec.workspace import REMOTE_CLOUDS
 from trainctl.system.progress import Progress
+from trainctl_infra.export.project import ExportSpec
 
 
 @dataclass(frozen=True)
@@ -24,18 +25,18 @@ class PulumiPlanner:
     stacks: Stacks
     config: WorkspaceConfig
     workspace_api: WorkspaceApi
-    capacity: Capacity
     images: ImageBuilder
     catalog: Catalog
 
     def of_launch(self, plan: Plan, job: Job) -> ResourcePlan:
         assert plan.recipe
         programs, baked = self.stacks.programs(live=False), plan.spec.boot_image.bake
-        job = with_assumed_images(job, self.images.api, baked)
+        job = with_assumed_images(job, self.config, baked)
         by_stack: dict[str, list[Program]] = {}
-        monthly_usd, builder = 0.0, Builder(self.capacity.builder_zone(plan.spec), self.capacity.builder_machines[0])
+        builder = Builder(self.images.capacity.builder_zone(plan.spec), self.config.builder_machines[0])
+        monthly_usd = 0.0
         for recipe in plan.recipes if baked else ():
-            base = assumed_image(self.images.api, recipe, baked=False)
+            base = assumed_image(self.config, recipe, baked=False)
             build = self.images.describe(recipe, base, builder, job.owner, job.created, "0" * 16)
             by_stack.setdefault("image", []).extend([programs.builder(build), programs.image(build)])
             monthly_usd += self.catalog.image_usd_per_gb_month * base.size_gb * self.images.api.copies
@@ -48,6 +49,10 @@ class PulumiPlanner:
     def of_workspace(self) -> ResourcePlan:
         return self._capture({})
 
+    def export_spec(self, job: Job, files: BucketFiles, baked: bool, with_workspace: bool) -> ExportSpec:
+        programs = self.stacks.programs(live=False)
+        return programs.export_spec(self.stacks.account.address, job, files, baked, with_workspace)
+
     def _capture(self, by_stack: dict[str, list[Program]]) -> ResourcePlan:
         programs = self.stacks.programs(live=False)
         from trainctl_infra.capture import capture
@@ -59,7 +64,7 @@ class PulumiPlanner:
         stacks["workspace"] += programs.before_the_engine()
         grants = programs.grants([resource for resources in stacks.values() for resource in resources])
         notes = self.config.left_to_the_team()
-        if self.config.external:
+        if self.config.settings.external:
             notes.append("The team's own program makes the workspace. trainctl adds only a bucket for Pulumi's state.")
         return ResourcePlan(stacks, grants, notes)
 
@@ -67,7 +72,7 @@ class PulumiPlanner:
         assert plan.recipe
         progress.phase(f"Asking Pulumi's engine about {self.stacks.account.label}")
         has_state, of_workspace = self.workspace_api.has_state_bucket(), []
-        if not self.config.external:
+        if not self.config.settings.external:
             with self.stacks.engine(progress) as engine:
                 exists = has_state and self.stacks.state.has_stack(WORKSPACE)
                 of_workspace = engine.preview(WORKSPACE, self.stacks.programs().workspace(), exists)

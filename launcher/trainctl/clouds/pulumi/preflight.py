@@ -7,37 +7,22 @@ from trainctl.clouds.base import Check, Groups, Prices, Watchdogs
 from trainctl.clouds.placing import settle
 from trainctl.clouds.pulumi.image_builder import ImageBuilder
 from trainctl.clouds.pulumi.stacks import Stacks
-from trainctl.clouds.pulumi.vendor import AccountChecks, Capacity, NoBuilder, WorkspaceConfig
+from trainctl.clouds.pulumi.vendor import AccountChecks, NoBuilder, VendorCapacity, WorkspaceConfig
 from trainctl.errors import CloudError
 from trainctl.plan.build import Plan
-from trainctl.plan.machine import Machine
 from trainctl.records import keys
-from trainctl.spec.model import Spec
 
 
 @dataclass(frozen=True)
 class PulumiPreflight:
     stacks: Stacks
     config: WorkspaceConfig
-    capacity: Capacity
+    capacity: VendorCapacity
     account_checks: AccountChecks
     images: ImageBuilder
     groups: Groups
     watchdogs: Watchdogs
     prices: Prices
-
-    def zones(self, spec: Spec, machine: Machine) -> dict[str, str]:
-        self.stacks.require_sdk()
-        return self.capacity.zones(spec, machine)
-
-    def fitted(self, plan: Plan, will_wait: bool) -> tuple[Plan, list[str]]:
-        return self.capacity.fitted(plan, will_wait)
-
-    def builder_zone(self, spec: Spec) -> str:
-        return self.capacity.builder_zone(spec)
-
-    def quota(self, plan: Plan, will_wait: bool = False) -> Check:
-        return self.capacity.quota(plan, will_wait)
 
     def before_launch(self, plan: Plan) -> Iterator[Check]:
         yield from self.account_checks.quick(plan)
@@ -63,7 +48,7 @@ class PulumiPreflight:
         yield self.account_checks.rights()
         yield self._prices()
         if plan:
-            settled = settle(plan, self)
+            settled = settle(plan, self.capacity)
             zones = ", ".join(dict.fromkeys(placement.zone for placement in settled.plan.placements))
             yield Check("machine", "ok", f"{settled.plan.machine.type} is offered in {zones}")
             yield from (Check("placements", "warning", warning) for warning in settled.warnings)
@@ -83,7 +68,7 @@ class PulumiPreflight:
 
     def _builder(self, plan: Plan | None) -> Check:
         try:
-            builder = self.capacity.builders(self.builder_zone(plan.spec) if plan else "")[0]
+            builder = self.capacity.builders(self.capacity.builder_zone(plan.spec) if plan else "")[0]
         except NoBuilder as error:
             return Check("builder", "failed" if plan else "warning", str(error))
         return Check("builder", "ok", f"images are baked on {builder.machine} in {builder.zone}")

@@ -56,6 +56,7 @@ class RegionPrices:
 class CachedPrices:
     def __init__(self, config: WorkspaceConfig, catalog: Catalog, vendor: PriceList, timings: Timings) -> None:
         self._config, self._catalog, self._vendor, self._timings = config, catalog, vendor, timings
+        self._own = config.settings.prices
         self._variants = Counter(offer.machine for offer in catalog.offers)
         self._loaded: dict[str, RegionPrices | None] = {}
 
@@ -110,7 +111,7 @@ class CachedPrices:
     def quotes(self, machine: str, gpus: Gpus | None) -> dict[str, Quote]:
         key, catalog = self._key(machine, gpus), self._catalog
         bundled = next(offer.price for offer in catalog.offers if (offer.machine, offer.gpus) == (machine, gpus))
-        own = [Price(one.on_demand, one.spot) for name, one in self._config.prices.items() if name.lower() == key]
+        own = [Price(one.on_demand, one.spot) for name, one in self._own.items() if name.lower() == key]
         quotes = {}
         for region in self._config.regions:
             sources = [(price, "the workspace file's prices") for price in own]
@@ -126,11 +127,11 @@ class CachedPrices:
         return quotes
 
     def problems(self) -> list[str]:
-        if not self._config.prices:
+        if not self._own:
             return []
         names = {self._key(one.machine, one.gpus): self._name(one.machine, one.gpus) for one in self._catalog.offers}
         problems = []
-        for name in (name for name in self._config.prices if name.lower() not in names):
+        for name in (name for name in self._own if name.lower() not in names):
             near = [f"{name.lower()}:1", *difflib.get_close_matches(name.lower(), names, 1)]
             meant = next((names[key] for key in near if key in names), None)
             advice = f"Did you mean '{meant}'?" if meant else "'trainctl gpus' lists the machines."
@@ -141,6 +142,6 @@ class CachedPrices:
         vendor = self._vendor
         return Extras(
             disk=vendor.disk_usd_per_month(machine) / HOURS_A_MONTH,
-            address=ADDRESS_USD if self._config.has_public_ips else 0,
+            address=ADDRESS_USD if self._config.settings.public_ips else 0,
             requests=requests_usd(self._timings, vendor.write_usd, vendor.read_usd),
         )

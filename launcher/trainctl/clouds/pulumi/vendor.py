@@ -1,20 +1,21 @@
 """What each vendor supplies to the shared parts of this package."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
-from trainctl.clouds.base import Check
+from trainctl.clouds.base import BucketFiles, Capacity, Check
 from trainctl.clouds.pulumi.required_grants import Access
 from trainctl.errors import CloudError, TrainctlError
 from trainctl.plan.build import Plan
-from trainctl.plan.machine import Machine
 from trainctl.records.images import ImageRecord
 from trainctl.records.job import Job
 from trainctl.spec.model import Spec
-from trainctl.spec.workspace import MachinePrice
+from trainctl.spec.workspace import CloudSettings
 from trainctl.system.progress import Progress
 from trainctl_images import Recipe
+from trainctl_infra.export.project import ExportSpec
 from trainctl_infra.graph import Grant, Resource
 
 Program = Callable[[], object]
@@ -44,37 +45,57 @@ class Builder:
     machine: str
 
 
-class WorkspaceConfig(Protocol):
-    """Where a workspace is, and what its platform team has supplied."""
+@dataclass(frozen=True)
+class WorkspaceConfig(ABC):
+    """Where a workspace is, and what its platform team has supplied. All of it is known offline."""
 
     cloud: ClassVar[str]
+    applied_fields: ClassVar[tuple[str, ...]]
+    """Beside the bucket and failover, these settings decide which resources and grants the workspace has."""
+    usual_builders: ClassVar[tuple[str, ...]]
+    region: str
+    supplied_bucket: str | None
+    settings: CloudSettings
+    labels: dict[str, str]
 
     @property
     def applied_settings(self) -> dict[str, Any]:
-        """The settings that decide which resources and grants the workspace has."""
+        own = self.settings.model_dump(include=set(self.applied_fields))
+        regions = sorted(self.failover_regions) or None
+        return {"bucket": self.supplied_bucket, **own, "failover": self.allows_failover, "failover_regions": regions}
 
     @property
-    def external(self) -> bool: ...
+    def allows_failover(self) -> bool:
+        return self.settings.allows_failover
 
     @property
-    def allows_failover(self) -> bool: ...
-
-    @property
-    def failover_regions(self) -> tuple[str, ...]: ...
+    def failover_regions(self) -> tuple[str, ...]:
+        listed = self.settings.failover_regions if self.allows_failover else ()
+        return tuple(region for region in dict.fromkeys(listed) if region != self.region)
 
     @property
     def regions(self) -> tuple[str, ...]:
-        """The workspace's own region is first."""
+        return (self.region, *self.failover_regions)
 
     @property
-    def has_public_ips(self) -> bool: ...
+    def builder_machines(self) -> tuple[str, ...]:
+        """The machines that may bake an image, the best first."""
+        chosen = self.settings.builder_machine
+        return (chosen,) if chosen else self.usual_builders
 
-    @property
-    def prices(self) -> dict[str, MachinePrice]: ...
+    @abstractmethod
+    def assumed_base(self, base: str) -> tuple[str, int]:
+        """Guesses the exact image and its size in GB."""
 
+    @abstractmethod
+    def image_id(self, digest: str) -> str:
+        """Returns the id of the image that is baked from the recipe with this digest."""
+
+    @abstractmethod
     def required_grant(self, access: Access, url: str) -> tuple[str, str, str] | None:
         """Says who needs which role on what, if the nodes reach this location or image with their own identity."""
 
+    @abstractmethod
     def left_to_the_team(self) -> list[str]:
         """Lists what the owner of a supplied resource must set up, since trainctl never changes one."""
 
@@ -97,6 +118,11 @@ class Programs(Protocol):
         """`zone` matters only to a job without `failover`."""
 
     def grants(self, resources: list[Resource]) -> list[Grant]: ...
+
+    def export_spec(
+        self, address: dict[str, str], job: Job, files: BucketFiles, baked: bool, with_workspace: bool
+    ) -> ExportSpec:
+        """The account's `address` gives the variables their defaults."""
 
 
 class Provider(Protocol):
@@ -145,12 +171,7 @@ class ImageApi(Protocol):
     def copies(self) -> int:
         """How many copies of an image are stored, and billed."""
 
-    def assumed_base(self, base: str) -> tuple[str, int]:
-        """Guesses the exact image and its size in GB, offline."""
-
     def find_base(self, base: str) -> tuple[str, int] | None: ...
-
-    def image_id(self, digest: str) -> str: ...
 
     def has_image(self, image_id: str) -> bool: ...
 
@@ -164,22 +185,15 @@ class ImageApi(Protocol):
         """Deletes the builder by its name, with no engine."""
 
 
-class Capacity(Protocol):
-    def zones(self, spec: Spec, machine: Machine) -> dict[str, str]: ...
-
-    def fitted(self, plan: Plan, will_wait: bool) -> tuple[Plan, list[str]]: ...
-
+class VendorCapacity(Capacity, Protocol):
     def builder_zone(self, spec: Spec) -> str:
         """Chooses a zone of the workspace's own region, offline."""
-
-    @property
-    def builder_machines(self) -> tuple[str, ...]:
-        """The machines that may bake an image, the best first. This too is known offline."""
 
     def builders(self, zone: str) -> list[Builder]:
         """Lists those that the account can have, beginning in `zone`. Raises NoBuilder if there is none."""
 
-    def quota(self, plan: Plan | None, will_wait: bool = False) -> Check: ...
+    def quota(self, plan: Plan | None, will_wait: bool = False) -> Check:
+        """With no plan, it lists the quotas of GPU machines."""
 
 
 class AccountChecks(Protocol):

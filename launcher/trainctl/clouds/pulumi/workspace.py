@@ -59,7 +59,7 @@ class PulumiWorkspace:
 
     def _apply(self, progress: Progress) -> None:
         progress.phase("Creating the workspace, which later runs reuse")
-        if not self.config.external:
+        if not self.config.settings.external:
             self._apply_stack(progress)
         self.stacks.state.put_applied_settings(self.config.applied_settings)
         for note in self.config.left_to_the_team():
