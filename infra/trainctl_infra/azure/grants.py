@@ -1,6 +1,6 @@
 """Lists the role assignments in a captured graph, and says in words what each allows."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from trainctl_infra.azure import names
 from trainctl_infra.graph import Grant, Resource
@@ -32,9 +32,8 @@ _WORDS = {
 }
 
 
-def grants(resources: Iterable[Resource], others: dict[str, str]) -> list[Grant]:
+def grants(resources: Sequence[Resource], others: dict[str, str]) -> list[Grant]:
     """`others` names the principals that are not in the graph. A right that has no words raises KeyError."""
-    resources = list(resources)
     members = others | {r.outputs["principalId"]: r.outputs["name"] for r in resources if "principalId" in r.outputs}
     roles = dict(_BUILT_IN)
     for role in (resource.inputs for resource in resources if resource.kind == "RoleDefinition"):

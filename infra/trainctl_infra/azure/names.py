@@ -54,12 +54,8 @@ class WorkspaceNames:
     def gallery(self) -> str:
         return f"trainctl_{self.digest}"
 
-    @property
-    def network(self) -> str:
-        """The network's security group has this name too."""
-        return self.network_in(self.region)
-
     def network_in(self, region: str) -> str:
+        """The network's security group has this name too."""
         return f"trainctl-{region}"
 
     @property
@@ -98,10 +94,6 @@ class WorkspaceNames:
     @property
     def vault_id(self) -> str:
         return self.id(f"Microsoft.KeyVault/vaults/{self.vault}")
-
-    @property
-    def subnet_id(self) -> str:
-        return self.subnet_in(self.region)
 
     def subnet_in(self, region: str) -> str:
         return self.id(f"Microsoft.Network/virtualNetworks/{self.network_in(region)}/subnets/{SUBNET}")

@@ -1,6 +1,6 @@
 """Lists the IAM bindings in a captured graph, and says in words what each allows."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from trainctl_infra.graph import Grant, Resource
 
@@ -21,9 +21,8 @@ _WORDS = {
 }
 
 
-def grants(resources: Iterable[Resource]) -> list[Grant]:
+def grants(resources: Sequence[Resource]) -> list[Grant]:
     """A role or permission that has no words raises KeyError: no grant may go unexplained."""
-    resources = list(resources)
     custom = {
         f"projects/{role.inputs['project']}/roles/{role.inputs['roleId']}": role.inputs["permissions"]
         for role in resources

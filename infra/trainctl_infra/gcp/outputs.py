@@ -41,6 +41,4 @@ def known_outputs(type_token: str, inputs: dict[str, Any]) -> dict[str, Any]:
     resource_id = _IDS[kind].format(**inputs)
     if "condition" in inputs:
         resource_id += "/{title}/{description}/{expression}".format(**inputs["condition"])
-    if kind == "Bucket":
-        return {"name": resource_id, "id": resource_id}
-    return {"name": resource_id, "id": resource_id} if kind == "IAMCustomRole" else {"id": resource_id}
+    return {"name": resource_id, "id": resource_id} if kind in ("Bucket", "IAMCustomRole") else {"id": resource_id}

@@ -108,9 +108,6 @@ class Machines(Protocol):
     def zones(self, spec: Spec) -> dict[str, str]:
         """Maps each zone that the spec allows to its region, in order. Some may lack the machine."""
 
-    def traffic_usd_per_gb(self, region: str) -> float:
-        """Returns the price of data between the bucket and a node in this region."""
-
     def problems(self, plan: Plan) -> list[Problem]:
         """Returns the problems that show only in the whole plan."""
 
@@ -126,6 +123,9 @@ class Prices(Protocol):
 
     def problems(self) -> list[str]:
         """Returns the faults of the workspace's own prices."""
+
+    def traffic_usd_per_gb(self, region: str) -> float:
+        """Returns the price of data between the bucket and a node in this region."""
 
     def extras(self, machine: Machine) -> Extras:
         """Returns what one node costs beside its machine."""
@@ -215,6 +215,7 @@ class Secrets(Protocol):
 class SshAccess(Protocol):
     def login_script(self, job: Job, vm: str) -> Path | None:
         """Returns the script that gives a shell on a node of this machine. Any other node has None."""
+        return None
 
     def route(self, job: Job, vm: str, address: str, origin: str | None) -> AbstractContextManager[Route]:
         """Opens a way to the VM's private `address`. `origin` is the caller's public address, if they know it."""

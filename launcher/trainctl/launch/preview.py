@@ -80,7 +80,7 @@ class Preview:
 
     @property
     def placements(self) -> list[dict[str, Any]]:
-        plan, machines = self.prepared.plan, self.prepared.cloud.machines
+        plan, prices = self.prepared.plan, self.prepared.cloud.prices
         return [
             {
                 **{name: getattr(placement, name) for name in ("zone", "region", "machine", "spot")},
@@ -88,7 +88,7 @@ class Preview:
                 "gpus": str(gpus) if (gpus := plan.alternatives[placement.alternative].machine.gpus) else None,
                 "node_hourly_usd": placement.hourly_usd and round(placement.hourly_usd, 4),
                 "hourly_usd": placement.hourly_usd and round(placement.hourly_usd * plan.vms, 4),
-                "traffic_usd_per_gb": machines.traffic_usd_per_gb(placement.region),
+                "traffic_usd_per_gb": prices.traffic_usd_per_gb(placement.region) if prices else 0.0,
             }
             for placement in plan.placements
         ]

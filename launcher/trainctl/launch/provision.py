@@ -51,6 +51,19 @@ class Request:
     """Whether to wait for the team's GPUs, and then for the cloud's."""
     wait: Wait | None = None
 
+    def details(self, new_id: str) -> LaunchDetails:
+        """Describes a launch that begins now."""
+        return LaunchDetails(
+            id=new_id,
+            owner=owner(),
+            now=time.time(),
+            self_delete=self.prepared.cloud.self_delete,
+            timings=self.prepared.cloud.timings,
+            resumed_from=self.source.run.job.id if self.source else None,
+            git=self.prepared.git,
+            inputs=tuple(resolved.input for resolved in self.inputs),
+        )
+
 
 def remember_launch(prepared: Prepared) -> str:
     """Returns the id of a new run."""
@@ -80,21 +93,9 @@ def provision(request: Request, progress: Progress) -> Run:
                 images = _boot_images(plan, cloud, progress, lambda: _is_withdrawn(new_id))
             except LaunchFailed as error:
                 failure = error
-            origin = source.run.job.id if source else None
-            begun = LaunchDetails(
-                new_id,
-                owner(),
-                time.time(),
-                cloud.self_delete,
-                cloud.timings,
-                images,
-                origin,
-                prepared.git,
-                tuple(resolved.input for resolved in request.inputs),
-                queue or bool(after),
-                after,
-                request.wait.latest_end if request.wait else 0,
-            )
+            begun = dataclasses.replace(request.details(new_id), images=images, queue=queue)
+            if request.wait:
+                begun = dataclasses.replace(begun, queue=True, after=after, latest_start=request.wait.latest_end)
             job = dataclasses.replace(bind(plan, begun), queued=rationed and not failure)
             run = run_of(cloud, RunStore(cloud.bucket, job.id), job)
             run.launch_warnings = warnings

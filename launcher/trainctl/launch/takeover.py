@@ -9,7 +9,7 @@ from trainctl.errors import UsageError
 from trainctl.launch.inherit import inherit
 from trainctl.launch.prepare import Prepared
 from trainctl.launch.provision import Request, remember_launch, upload
-from trainctl.plan.bind import LaunchDetails, bind
+from trainctl.plan.bind import bind
 from trainctl.plan.build import Plan
 from trainctl.records import moves
 from trainctl.records.deadlines import last_moment_to_stop
@@ -23,7 +23,6 @@ from trainctl.runs.sweeps import run_of
 from trainctl.spec.faults import either
 from trainctl.store.lock import require_locks
 from trainctl.store.run import RunStore
-from trainctl.system.home import owner
 from trainctl.system.progress import Progress
 
 _WITHOUT = "Launch without --on."
@@ -135,18 +134,9 @@ def _withdraw(run: Run, holder: Run) -> None:
 
 def _job(request: Request, new_id: str, status: Status) -> Job:
     """The new run has its own commands and limits, and the machines and placements of the earlier one."""
-    prepared, earlier, now = request.prepared, status.job, time.time()
-    details = LaunchDetails(
-        id=new_id,
-        owner=owner(),
-        now=now,
-        self_delete=earlier.self_delete,
-        timings=prepared.cloud.timings,
-        resumed_from=request.source.run.job.id if request.source else None,
-        git=prepared.git,
-        inputs=tuple(resolved.input for resolved in request.inputs),
-    )
-    plan = replace(prepared.plan, moves=bool(earlier.failover))
+    details = replace(request.details(new_id), self_delete=status.job.self_delete)
+    earlier, now = status.job, details.now
+    plan = replace(request.prepared.plan, moves=bool(earlier.failover))
     job, group = bind(plan, details), earlier.as_group
     used = moves.usage(group, status.move, now, has_trained_since=True) if status.move else Usage()
     flex_start_ends = earlier.on.flex_start_ends if earlier.on else None

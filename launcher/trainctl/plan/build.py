@@ -130,7 +130,7 @@ class Plan:
         """Says where the placements' prices are from."""
         quotes = ((self.alternatives[one.alternative].machine.quotes.get(one.region), one) for one in self.placements)
         sources = dict.fromkeys(quote.source(placement.spot) for quote, placement in quotes if quote)
-        return "; ".join(sources) or self.machine.price_note
+        return "; ".join(sources)
 
     @property
     def max_hourly_usd(self) -> float | None:

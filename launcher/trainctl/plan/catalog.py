@@ -64,6 +64,24 @@ def asks_for_local_disks(wanted: Resources) -> bool:
 
 
 @dataclass(frozen=True)
+class TrafficPrices:
+    """US dollars a GB between two regions. Where the directions or the listed prices differ, this has the higher."""
+
+    continents: Mapping[str, tuple[str, ...]]
+    """Each continent's regions, by a part of their names."""
+    between: Mapping[frozenset[str], float]
+    otherwise: float
+
+    def of(self, first: str, second: str) -> float:
+        if first == second:
+            return 0.0
+        return self.between.get(frozenset(map(self._continent, (first, second))), self.otherwise)
+
+    def _continent(self, region: str) -> str:
+        return next((name for name, parts in self.continents.items() if any(part in region for part in parts)), "")
+
+
+@dataclass(frozen=True)
 class Catalog:
     cloud: str
     """The cloud's name as it stands in a sentence."""
@@ -72,6 +90,7 @@ class Catalog:
     """GPU types, each with its last day."""
     price_note: str
     image_usd_per_gb_month: float
+    traffic: TrafficPrices
     stand_ins: Mapping[str, str] = field(default_factory=dict)
     """For a GPU type, the larger model of it that serves where no machine has the count asked for."""
 

@@ -1,5 +1,6 @@
 """The machine that a cloud offers for a spec, with every default resolved."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,6 +10,7 @@ from trainctl.plan.prices import Quote
 from trainctl.records.hardware import Fabric, LocalDisks, Reservation
 from trainctl.spec.faults import Problem, quoted, suggest
 from trainctl.spec.model import Gpus, Resources
+from trainctl_images.recipe import ROOM_GB
 
 FREE_BESIDE_LOCAL_DISKS = 200
 """Where the job's files are on local NVMe, the boot disk needs at most this many GB, for packages and containers."""
@@ -24,7 +26,6 @@ class Machine:
     gpus: Gpus | None
     hourly_usd: float | None
     """The price of one node, or None if it is unknown."""
-    price_note: str = ""
     compact: bool = False
     disk_type: str | None = None
     image: str | None = None
@@ -52,18 +53,16 @@ class Machine:
 
     def priced(self, quotes: Mapping[str, Quote], spot: bool) -> "Machine":
         home = next(iter(quotes.values()))
-        return replace(
-            self,
-            quotes=quotes,
-            hourly_usd=home.price.of(spot),
-            on_demand_usd=home.price.on_demand,
-            price_note=home.source(spot),
-        )
+        return replace(self, quotes=quotes, hourly_usd=home.price.of(spot), on_demand_usd=home.price.on_demand)
 
     def usd_in(self, region: str, spot: bool) -> float | None:
         if region in self.quotes:
             return self.quotes[region].price.of(spot)
         return self.hourly_usd if spot else self.on_demand_usd
+
+    def boot_disk_gb(self, base_gb: int) -> int:
+        """Returns the size of the boot disk, if the image's base has this size."""
+        return base_gb + ROOM_GB + math.ceil(self.free_boot_gb)
 
     def as_reviewed(self) -> dict[str, Any]:
         """Leaves out the prices, and what a launch settles with the account. The spec decides all of that."""
@@ -100,7 +99,6 @@ def fit(catalog: Catalog, wanted: Resources, problems: list[Problem]) -> Machine
         memory_gb=offer.memory_gb,
         gpus=offer.gpus,
         hourly_usd=offer.price.of(wanted.spot),
-        price_note=catalog.price_note,
         compact=is_close and not wanted.reservation,  # a reservation has its own place
         disk_type=disk_type,
         is_sold_on_demand=not offer.spot_only,

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from trainctl.plan.machine import Machine
@@ -42,8 +42,5 @@ def trimmed(placements: Sequence[Placement], fits: Callable[[list[Placement]], b
     for placement in filter(None, itertools.chain(*itertools.zip_longest(*kinds.values()))):
         if fits([*kept, placement]):
             kept.append(placement)
-    return numbered(placement for placement in placements if placement in kept)
-
-
-def numbered(placements: Iterable[Placement]) -> tuple[Placement, ...]:
-    return tuple(replace(placement, number=number) for number, placement in enumerate(placements))
+    in_order = (placement for placement in placements if placement in kept)
+    return tuple(replace(placement, number=number) for number, placement in enumerate(in_order))

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from trainctl.plan.catalog import Price
 from trainctl.records.timings import STEADY_FACTOR, Timings
-from trainctl.spec.model import Gpus
 
 HOURS_A_MONTH = 730
 
@@ -28,11 +27,6 @@ class Extras:
     disk: float = 0
     address: float = 0
     requests: float = 0
-
-
-def price_key(machine: str, gpus: Gpus | None, is_attached: bool) -> str:
-    """A machine to which GPUs are attached is named with them, like `n1-standard-4+t4:1`."""
-    return f"{machine}+{gpus.type}:{gpus.number}" if gpus and is_attached else machine
 
 
 def requests_usd(timings: Timings, write_usd: float, read_usd: float) -> float:

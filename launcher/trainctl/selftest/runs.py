@@ -1,6 +1,5 @@
 """Plans, launches and watches the selftest's runs, and removes them."""
 
-import dataclasses
 import json
 import secrets
 import shutil
@@ -13,7 +12,7 @@ from typing import Any, TypeVar
 
 from trainctl.cleanup.destroy import destroy
 from trainctl.errors import CloudError
-from trainctl.launch.prepare import Prepared, prepare
+from trainctl.launch.prepare import Prepared, pack_code, prepare
 from trainctl.launch.provision import Request, provision
 from trainctl.plan import policy
 from trainctl.reports.lines import lines_of
@@ -23,7 +22,6 @@ from trainctl.runs.run import Run
 from trainctl.selftest.report import Failed
 from trainctl.spec.load import load_spec
 from trainctl.spec.units import format_duration
-from trainctl.store import bundle
 
 T = TypeVar("T")
 SECRET = "SELFTEST_SECRET"
@@ -62,9 +60,8 @@ class TestRuns:
 
     def launch(self, prepared: Prepared) -> Run:
         with tempfile.TemporaryFile() as archive:
-            code = bundle.pack(prepared.files.root, prepared.files.sizes, archive)
-            packed = dataclasses.replace(prepared, plan=dataclasses.replace(prepared.plan, code=code))
-            request = Request(packed, archive, json.dumps({SECRET: self.secret}), (), None, queue=False)
+            pack_code(prepared.files, archive)
+            request = Request(prepared, archive, json.dumps({SECRET: self.secret}), (), None, queue=False)
             return provision(request, self._progress)
 
     def remove_all(self) -> None:

@@ -1,19 +1,16 @@
 """The few REST calls that Pulumi cannot make for us."""
 
-import contextlib
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from trainctl.clouds import retrying
-from trainctl.clouds.azure import credentials, images
+from trainctl.clouds.azure import credentials
 from trainctl.clouds.azure.errors import explain
 from trainctl.errors import CloudError
 from trainctl.records.timings import Timings
 from trainctl.system import endpoints
 from trainctl.system.rest import ApiError
-from trainctl.system.retries import retry_for
 from trainctl_infra.graph import Resource
 
 _VERSIONS = {  # by the first of these that is in the path
@@ -31,7 +28,6 @@ _VERSIONS = {  # by the first of these that is in the path
     "/microsoft.keyvault/": "2026-02-01",
     "": "2021-04-01",
 }
-REPLICATION_PATIENCE = 3 * 3600
 _IN_THE_PATH = {"resourceGroupName", "accountName", "containerName", "scope", "roleAssignmentName"}
 _BESIDE_PROPERTIES = {"location", "kind", "sku", "tags"}
 
@@ -42,8 +38,7 @@ class AzureApi:
         self._region = region
         self._poll = timings.poll
         self._compute_poll = timings.compute_poll
-        self._providers = f"/subscriptions/{subscription}/providers"
-        self._compute = f"{self._providers}/Microsoft.Compute/locations/{region}"
+        self.providers = f"/subscriptions/{subscription}/providers"
 
     def _send(
         self, method: str, url: str, audience: str, body: dict[str, Any] | None = None, tolerate: tuple[int, ...] = ()
@@ -106,24 +101,24 @@ class AzureApi:
     def skus(self, region: str) -> dict[str, dict[str, Any]]:
         """Returns the region's sizes, by their names in lower case."""
         where = {"$filter": f"location eq '{region}'"}
-        listed = self.listed(f"{self._providers}/Microsoft.Compute/skus", **where)
+        listed = self.listed(f"{self.providers}/Microsoft.Compute/skus", **where)
         return {sku["name"].lower(): sku for sku in listed if sku["resourceType"] == "virtualMachines"}
 
     def usages(self, region: str) -> dict[str, tuple[float, float]]:
         """Returns the limit and the usage of each of the region's quotas."""
-        paths = (f"{self._providers}/Microsoft.{name}/locations/{region}/usages" for name in ("Compute", "Network"))
+        paths = (f"{self.providers}/Microsoft.{name}/locations/{region}/usages" for name in ("Compute", "Network"))
         listed = (usage for path in paths for usage in self.listed(path))
         return {usage["name"]["value"]: (usage["limit"], usage["currentValue"]) for usage in listed}
 
     def is_registered(self, namespace: str) -> bool:
-        return (self.get(f"{self._providers}/{namespace}") or {}).get("registrationState") == "Registered"
+        return (self.get(f"{self.providers}/{namespace}") or {}).get("registrationState") == "Registered"
 
     def permissions(self) -> list[dict[str, Any]]:
-        return list(self.listed(f"{self._providers}/Microsoft.Authorization/permissions"))
+        return list(self.listed(f"{self.providers}/Microsoft.Authorization/permissions"))
 
     def of_subscription(self, kind: str, **query: str) -> list[dict[str, Any]]:
         """`kind` is like Microsoft.Storage/storageAccounts."""
-        return list(self.listed(f"{self._providers}/{kind}", **query))
+        return list(self.listed(f"{self.providers}/{kind}", **query))
 
     def logic_app_fault(self, resource_group: str, workflow: dict[str, Any]) -> str | None:
         """Has Azure validate a Logic App, and returns its objection. Nothing is created."""
@@ -136,41 +131,6 @@ class AzureApi:
                 return str(error)
             raise
         return None
-
-    def image(self, base: str) -> tuple[str, int] | None:
-        """Returns the exact image, and its size in GB."""
-        if base.startswith("/"):
-            disk = (version := self.get(base)) and version["properties"]["storageProfile"].get("osDiskImage", {})
-            return (base, (disk or {}).get("sizeInGB") or images.ASSUMED_GB) if version else None
-        publisher, offer, sku, wanted = base.split(":")
-        path = f"{self._compute}/publishers/{publisher}/artifacttypes/vmimage/offers/{offer}/skus/{sku}/versions"
-        versions = [entry["name"] for entry in self.listed(path) if wanted in ("latest", entry["name"])]
-        if not versions:
-            return None
-        newest = max(versions, key=lambda version: [int(part) for part in version.split(".")])
-        return f"{publisher}:{offer}:{sku}:{newest}", images.assumed_gb(base)
-
-    def missing_replicas(self, image_id: str, regions: Sequence[str]) -> list[str]:
-        targets = (self.call("GET", image_id) or {})["properties"]["publishingProfile"]["targetRegions"]
-        present = {target["name"].lower().replace(" ", "") for target in targets}  # Azure answers "East US"
-        return [region for region in regions if region not in present]
-
-    def replicate(self, image_id: str, regions: Sequence[str]) -> None:
-        """Adds replicas in these regions, and returns when they are ready."""
-
-        def properties() -> Any:
-            return (self.call("GET", image_id) or {})["properties"]
-
-        before = properties()
-        targets = [*before["publishingProfile"]["targetRegions"], *({"name": region} for region in regions)]
-        # Azure wants the storage profile in every update, and takes an empty one for "as it is".
-        changes = {"publishingProfile": {"targetRegions": targets}, "storageProfile": {}}
-        self.call("PATCH", image_id, {"properties": changes})
-        give_up = time.monotonic() + REPLICATION_PATIENCE
-        while (state := properties()["provisioningState"]) != "Succeeded":
-            if state == "Failed" or time.monotonic() > give_up:
-                raise CloudError(f"{image_id} was not copied to {', '.join(regions)}. Look at it in the portal.")
-            time.sleep(self._compute_poll)
 
     def generalize(self, vm_id: str) -> None:
         def is_deallocated() -> bool:
@@ -194,19 +154,6 @@ class AzureApi:
         }
         self.call("PUT", path, body)
 
-    def _secret(self, method: str, vault: str, path: str, body: dict[str, Any] | None = None) -> None:
+    def call_vault(self, method: str, vault: str, path: str, body: dict[str, Any] | None = None) -> None:
         url = f"{endpoints.azure_vault(vault)}/{path}?api-version=7.4"
         self._send(method, url, endpoints.AZURE_VAULT, body, tolerate=() if body else (404,))
-
-    def put_secret(self, vault: str, name: str, text: str) -> None:
-        self._secret("PUT", vault, f"secrets/{name}", {"value": text})
-
-    def delete_secret(self, vault: str, name: str) -> None:
-        self._secret("DELETE", vault, f"secrets/{name}")
-        with contextlib.suppress(CloudError):  # unpurged, it goes by itself in a week
-            retry_for(30)(self._secret, "DELETE", vault, f"deletedsecrets/{name}")
-
-    def purge_vault(self, name: str) -> None:
-        """A deleted vault would block its name for a week."""
-        path = f"{self._providers}/Microsoft.KeyVault/locations/{self._region}/deletedVaults/{name}/purge"
-        self.call("POST", path, tolerate=(403, 404))

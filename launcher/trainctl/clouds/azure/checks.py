@@ -9,7 +9,7 @@ from trainctl.clouds.azure.account import AzureAccount
 from trainctl.clouds.azure.errors import PROVIDERS
 from trainctl.clouds.azure.policies import check_policies
 from trainctl.clouds.base import Check
-from trainctl.clouds.pulumi.checks import attempted, bucket_settings, verdict
+from trainctl.clouds.pulumi.checks import attempted, bucket_settings, rights_verdict, verdict
 from trainctl.errors import CloudError
 from trainctl.plan.build import Plan
 from trainctl.store.bucket import in_parallel
@@ -41,14 +41,14 @@ FOR_THE_WORKSPACE = {
 }
 
 
-def _lacking(wanted: set[str], permissions: list[dict[str, Any]]) -> str:
+def _lacking(wanted: set[str], permissions: list[dict[str, Any]]) -> list[str]:
     def covers(patterns: list[str], action: str) -> bool:
         return any(fnmatchcase(action.lower(), pattern.lower()) for pattern in patterns)
 
     def is_held(action: str) -> bool:
         return any(covers(p["actions"], action) and not covers(p["notActions"], action) for p in permissions)
 
-    return ", ".join(sorted(action for action in wanted if not is_held(action)))
+    return sorted(action for action in wanted if not is_held(action))
 
 
 @dataclass(frozen=True)
@@ -75,11 +75,7 @@ class AzureChecks:
 
     def rights(self) -> Check:
         permissions = self.account.api.permissions()
-        if lacking := _lacking(FOR_RUNS, permissions):
-            return Check("rights", "failed", f"You lack {lacking}. See docs/platform-teams.md.")
-        if lacking := _lacking(FOR_THE_WORKSPACE, permissions):
-            return Check("rights", "warning", f"You may launch, but not make the workspace: {lacking}.")
-        return Check("rights", "ok", "you may launch runs and make the workspace")
+        return rights_verdict(_lacking(FOR_RUNS, permissions), _lacking(FOR_THE_WORKSPACE, permissions))
 
     def _logic_app(self) -> Check:
         config = self.account.config

@@ -26,7 +26,7 @@ def _open(workspace: Workspace, address: dict[str, str] | None) -> Cloud:
     config, capacity, workspace_api = account.config, AzureCapacity(account), AzureWorkspaceApi(account)
     stacks = Stacks(account, AzureProvider(account), account.timings)
     images = ImageBuilder(stacks, config, AzureImageApi(account), capacity)
-    groups, watchdogs = AzureGroups(account, stacks), AzureWatchdogs(account)
+    groups, watchdogs = AzureGroups(stacks, account), AzureWatchdogs(account)
     prices = CachedPrices(config, CATALOG, AzurePriceList(), account.timings)
     return Cloud(
         name="azure",

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trainctl.clouds.azure import images
-from trainctl.clouds.pulumi.required_grants import Access
-from trainctl.clouds.pulumi.vendor import WorkspaceConfig
+from trainctl.clouds.pulumi.vendor import Access, WorkspaceConfig
 from trainctl.records import keys
 from trainctl.records.data import AZURE_REGISTRY
 from trainctl.records.job import Job

@@ -5,7 +5,6 @@ import re
 
 from trainctl.clouds.azure.catalog import has_infiniband
 from trainctl.plan.machine import Machine
-from trainctl_images.recipe import ROOM_GB
 
 PLAIN = "Canonical:ubuntu-24_04-lts:server:latest"
 MAX_DISK_GB = 4095
@@ -34,7 +33,7 @@ def assumed_gb(base: str) -> int:
 
 def disk_tier(machine: Machine) -> int:
     """A disk has the price and the speed of the smallest tier that holds it. Returns its index in `DISK_TIERS_GB`."""
-    size_gb = assumed_gb(machine.image or "") + ROOM_GB + machine.free_boot_gb
+    size_gb = machine.boot_disk_gb(assumed_gb(machine.image or ""))
     return bisect.bisect_left(DISK_TIERS_GB[:-1], size_gb)
 
 

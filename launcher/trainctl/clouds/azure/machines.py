@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from trainctl.clouds.azure import images, reservations
-from trainctl.clouds.azure.catalog import CATALOG, TRAFFIC, has_infiniband
+from trainctl.clouds.azure.catalog import CATALOG, has_infiniband
 from trainctl.clouds.azure.config import AzureConfig
 from trainctl.clouds.pulumi import boot_data
 from trainctl.plan.build import Plan
@@ -73,9 +73,6 @@ class AzureMachines:
         suffixes = ("", "-1", "-2", "-3") if config.allows_failover else ("",)
         usual = [region + suffix for region in config.regions for suffix in suffixes]
         return {zone: zone.partition("-")[0] for zone in zones or usual}
-
-    def traffic_usd_per_gb(self, region: str) -> float:
-        return TRAFFIC.of(self.config.region, region)
 
     def problems(self, plan: Plan) -> list[Problem]:
         return boot_data.problems(plan, CATALOG.cloud, MAX_BOOT_DATA_BYTES)

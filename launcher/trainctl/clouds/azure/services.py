@@ -1,9 +1,11 @@
 """The calls for secrets, boot images and the state bucket on Azure."""
 
+import contextlib
+import time
 from dataclasses import dataclass
 from typing import Any
 
-from trainctl.clouds.azure import credentials, ssh_firewall
+from trainctl.clouds.azure import credentials, images, ssh_firewall
 from trainctl.clouds.azure.account import AzureAccount
 from trainctl.errors import CloudError
 from trainctl.records import keys
@@ -14,6 +16,8 @@ from trainctl.system.progress import Progress
 from trainctl.system.retries import retry_for
 from trainctl_infra.azure.names import run_name
 
+REPLICATION_PATIENCE = 3 * 3600
+
 
 @dataclass(frozen=True)
 class AzureSecrets:
@@ -22,10 +26,14 @@ class AzureSecrets:
     def put(self, job: Job, values: str) -> None:
         """This is retried, as the role that came with a new workspace takes minutes to work."""
         api, vault = self.account.api, self.account.config.names.vault
-        retry_for(job.timings.boot_patience / 3)(api.put_secret, vault, run_name(job.id), values)
+        path = f"secrets/{run_name(job.id)}"
+        retry_for(job.timings.boot_patience / 3)(api.call_vault, "PUT", vault, path, {"value": values})
 
     def delete(self, job: Job) -> None:
-        self.account.api.delete_secret(self.account.config.names.vault, run_name(job.id))
+        api, vault, name = self.account.api, self.account.config.names.vault, run_name(job.id)
+        api.call_vault("DELETE", vault, f"secrets/{name}")
+        with contextlib.suppress(CloudError):  # unpurged, it goes by itself in a week
+            retry_for(30)(api.call_vault, "DELETE", vault, f"deletedsecrets/{name}")
 
 
 @dataclass(frozen=True)
@@ -38,14 +46,42 @@ class AzureImageApi:
 
     def replicate(self, image_id: str, progress: Progress) -> None:
         """An image may have been baked before a region was added to the workspace."""
-        account = self.account
-        wanted = account.config.failover_regions
-        if wanted and (missing := account.api.missing_replicas(image_id, wanted)):
-            progress.phase(f"Copying the boot image to {', '.join(missing)}")
-            account.api.replicate(image_id, missing)
+        api, wanted = self.account.api, self.account.config.failover_regions
+        if not wanted:
+            return
+
+        def properties() -> Any:
+            return (api.call("GET", image_id) or {})["properties"]
+
+        targets = properties()["publishingProfile"]["targetRegions"]
+        present = {target["name"].lower().replace(" ", "") for target in targets}  # Azure answers "East US"
+        missing = [region for region in wanted if region not in present]
+        if not missing:
+            return
+        progress.phase(f"Copying the boot image to {', '.join(missing)}")
+        targets += [{"name": region} for region in missing]
+        # Azure wants the storage profile in every update, and takes an empty one for "as it is".
+        changes = {"publishingProfile": {"targetRegions": targets}, "storageProfile": {}}
+        api.call("PATCH", image_id, {"properties": changes})
+        give_up = time.monotonic() + REPLICATION_PATIENCE
+        while (state := properties()["provisioningState"]) != "Succeeded":
+            if state == "Failed" or time.monotonic() > give_up:
+                raise CloudError(f"{image_id} was not copied to {', '.join(missing)}. Look at it in the portal.")
+            time.sleep(self.account.timings.compute_poll)
 
     def find_base(self, base: str) -> tuple[str, int] | None:
-        return self.account.api.image(base)
+        api = self.account.api
+        if base.startswith("/"):
+            disk = (version := api.get(base)) and version["properties"]["storageProfile"].get("osDiskImage", {})
+            return (base, (disk or {}).get("sizeInGB") or images.ASSUMED_GB) if version else None
+        publisher, offer, sku, wanted = base.split(":")
+        compute = f"{api.providers}/Microsoft.Compute/locations/{self.account.config.region}"
+        path = f"{compute}/publishers/{publisher}/artifacttypes/vmimage/offers/{offer}/skus/{sku}/versions"
+        versions = [entry["name"] for entry in api.listed(path) if wanted in ("latest", entry["name"])]
+        if not versions:
+            return None
+        newest = max(versions, key=lambda version: [int(part) for part in version.split(".")])
+        return f"{publisher}:{offer}:{sku}:{newest}", images.assumed_gb(base)
 
     def has_image(self, image_id: str) -> bool:
         return self.account.api.get(image_id) is not None
@@ -86,7 +122,9 @@ class AzureWorkspaceApi:
 
     def delete_state_bucket(self) -> None:
         api, names = self.account.api, self.account.config.names
-        api.purge_vault(names.vault)
+        # A deleted vault would block its name for a week.
+        vaults = f"{api.providers}/Microsoft.KeyVault/locations/{names.region}/deletedVaults"
+        api.call("POST", f"{vaults}/{names.vault}/purge", tolerate=(403, 404))
         api.delete(names.account_id(names.state_account))
         # Someone may have put their own things in the resource group.
         if not self.account.config.resource_group and not any(api.listed(f"{names.group_id()}/resources")):

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -39,6 +38,7 @@ _ADVICE = "Ask for more under IAM & Admin, Quotas."
 class GcpCapacity:
     def __init__(self, account: GcpAccount) -> None:
         self.account = account
+        self._zones_with = functools.cache(lambda kind, name: account.api.zones_with(kind, name))
         self._limits = quota.once_per_region(lambda region: account.api.quotas(region))
 
     def builder_zone(self, spec: Spec) -> str:
@@ -46,10 +46,10 @@ class GcpCapacity:
         return next((zone for zone in spec.zones if zone in usual_zones(region)), f"{region}-b")
 
     def zones(self, spec: Spec, machine: Machine) -> dict[str, str]:
-        api, regions = self.account.api, self.account.config.regions
-        offering = api.zones_with("machineTypes", machine.type)
+        regions = self.account.config.regions
+        offering = self._zones_with("machineTypes", machine.type)
         if machine.gpus and (accelerator := ACCELERATORS.get(machine.gpus.type)):
-            offering &= api.zones_with("acceleratorTypes", accelerator)
+            offering = offering & self._zones_with("acceleratorTypes", accelerator)
         here = [zone for region in regions for zone in sorted(offering) if zone.rpartition("-")[0] == region]
         if zones := {zone: zone.rpartition("-")[0] for zone in spec.zones or here if zone in here}:
             return zones
@@ -76,11 +76,9 @@ class GcpCapacity:
         with contextlib.suppress(CloudError):  # what cannot be read refuses nothing
             if lacking := sorted(FOR_FABRICS - self.account.api.held(FOR_FABRICS)):
                 return f"You lack {', '.join(lacking)}."
-            listed = self._limits(self.account.config.region)
-            for metric, needed in _for_networks(fabric, zones=1).items():
-                if metric in listed and 0 <= listed[metric][0] < listed[metric][1] + needed:
-                    quota = Quota(metric, *listed[metric])
-                    return f"The quota {quota}, and it needs {needed}. 'trainctl gc' frees ended runs' networks."
+            for one in self._listed(self.account.config.region, _for_networks(fabric, zones=1)):
+                if one.limit < one.used + one.needed:
+                    return f"The quota {one}, and it needs {one.needed}. 'trainctl gc' frees ended runs' networks."
         return None
 
     def quota(self, plan: Plan | None, will_wait: bool = False) -> Check:
@@ -94,7 +92,7 @@ class GcpCapacity:
         """The region's AI zones, named like us-central1-ai1a, restrict machines without GPUs."""
         config, builders, lacks = self.account.config, [], []
         for machine in config.builder_machines:
-            offering = self.account.api.zones_with("machineTypes", machine)
+            offering = self._zones_with("machineTypes", machine)
             zones = sorted(one for one in offering if re.fullmatch(rf"{config.region}-[a-z]", one))
             needs = quota.compare(functools.partial(self._for_builder, machine), _ADVICE)
             if zones and needs.status != "failed":
@@ -117,8 +115,16 @@ class GcpCapacity:
             "SSD_TOTAL_GB": images.assumed_gb(images.PLAIN) + ROOM_GB,
             "IN_USE_ADDRESSES": int(config.settings.public_ips),
         }
-        listed = self._limits(config.region)
-        return [Quota(name, *listed[name], needed) for name, needed in needs.items() if listed.get(name, (-1,))[0] >= 0]
+        return self._listed(config.region, needs)
+
+    def _listed(self, region: str, needs: dict[str, int], frees_up: bool = True) -> list[Quota]:
+        """Returns the region's quota for each need, unless the cloud lists none or a negative limit."""
+        listed, where = self._limits(region), "" if region == self.account.config.region else f" in {region}"
+        return [
+            Quota(metric + where, *listed[metric], needed, frees_up, is_binding="_L4_" not in metric)
+            for metric, needed in needs.items()
+            if metric in listed and listed[metric][0] >= 0
+        ]
 
     def _quotas(self, plan: Plan | None) -> Iterator[Quota]:
         home = self.account.config.region
@@ -131,29 +137,21 @@ class GcpCapacity:
             zones = {placement.zone for placement in plan.placements if placement.alternative == number}
             if alternative.machine.fabric and zones:
                 networks.update(_for_networks(alternative.machine.fabric, len(zones)))
-        listed = self._limits(home) if networks else {}
-        for metric in (metric for metric in networks if listed.get(metric, (-1,))[0] >= 0):
-            yield Quota(metric, *listed[metric], networks[metric], frees_up=False)
+        if networks:
+            yield from self._listed(home, networks, frees_up=False)
         for placement in plan.placements:
-            listed, where = (
-                self._limits(placement.region),
-                "" if placement.region == home else f" in {placement.region}",
-            )
-            needs = _for_vms(plan, placement, listed)
+            needs = _for_vms(plan, placement, self._limits(placement.region))
             if self.account.config.settings.public_ips:
                 needs["IN_USE_ADDRESSES"] = plan.vms
-            for metric, needed in needs.items():
-                if metric in listed and listed[metric][0] >= 0:
-                    yield Quota(metric + where, *listed[metric], needed, is_binding="_L4_" not in metric)
-            for metric, needed in _for_groups(plan, placement.region).items() if plan.moves else ():
-                if metric in listed and listed[metric][0] >= 0:
-                    yield Quota(metric + where, *listed[metric], needed, frees_up=False)
+            yield from self._listed(placement.region, needs)
+            if plan.moves:
+                yield from self._listed(placement.region, _for_groups(plan, placement.region), frees_up=False)
 
 
 def _for_vms(plan: Plan, placement: Placement, listed: dict[str, tuple[float, float]]) -> dict[str, int]:
     machine = plan.alternatives[placement.alternative].machine
     # Of an image that is not known, only the least size counts, so that no run is refused on a guess.
-    disk_gb = images.assumed_gb(images.PLAIN) + ROOM_GB + math.ceil(machine.free_boot_gb)
+    disk_gb = machine.boot_disk_gb(images.assumed_gb(images.PLAIN))
     always = {_DISK_METRICS.get(machine.disk_type or "", "HDB_TOTAL_GB"): disk_gb * plan.vms, "INSTANCES": plan.vms}
     if machine.reservation:  # it has held the quota of its CPUs and GPUs since it was made
         return always

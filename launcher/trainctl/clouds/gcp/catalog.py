@@ -9,8 +9,7 @@ multiple. Every other machine's price is unknown. That of an image is from infra
 from collections.abc import Iterator
 from dataclasses import replace
 
-from trainctl.clouds.pulumi.traffic import TrafficPrices
-from trainctl.plan.catalog import Catalog, MachineOffer, Price
+from trainctl.plan.catalog import Catalog, MachineOffer, Price, TrafficPrices
 from trainctl.records.hardware import Fabric, LocalDisks
 from trainctl.spec.model import Gpus
 from trainctl_infra.gcp.names import LOCAL_SSD_GB
@@ -117,7 +116,7 @@ def usual_zones(region: str) -> list[str]:
     return [f"{region}-{letter}" for letter in _ZONE_LETTERS.get(region, "abc")]
 
 
-TRAFFIC = TrafficPrices(
+_TRAFFIC = TrafficPrices(
     {
         "other": ("asia-southeast2", "southamerica-"),
         "america": ("us-", "northamerica-"),
@@ -139,4 +138,5 @@ CATALOG = Catalog(
     retired={"k80": "2024-05-01", "p100": "2026-09-15"},
     price_note="us-central1 list prices of 2026-07-30, from trainctl's catalog",
     image_usd_per_gb_month=0.05,
+    traffic=_TRAFFIC,
 )

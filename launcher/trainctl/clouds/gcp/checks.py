@@ -8,7 +8,7 @@ from trainctl.clouds.base import Check
 from trainctl.clouds.gcp.account import GcpAccount
 from trainctl.clouds.gcp.errors import APIS, enabling
 from trainctl.clouds.gcp.policies import check_policies
-from trainctl.clouds.pulumi.checks import attempted, bucket_settings, verdict
+from trainctl.clouds.pulumi.checks import attempted, bucket_settings, rights_verdict, verdict
 from trainctl.errors import CloudError
 from trainctl.plan.build import Plan
 from trainctl.store.bucket import in_parallel
@@ -85,11 +85,7 @@ class GcpChecks:
         with contextlib.suppress(CloudError):  # whoever may not look at the subnet may still be allowed to use it
             if api.held_on_subnet(config.subnet, ON_THE_SUBNET) == set():
                 lacking.append(f"compute.subnetworks.use on {config.subnet}")
-        if lacking:
-            return Check("rights", "failed", f"You lack {', '.join(lacking)}. See docs/platform-teams.md.")
-        if lacking := sorted(FOR_THE_WORKSPACE - held):
-            return Check("rights", "warning", f"You may launch, but not make the workspace: {', '.join(lacking)}.")
-        return Check("rights", "ok", "you may launch runs and make the workspace")
+        return rights_verdict(lacking, sorted(FOR_THE_WORKSPACE - held))
 
     def _bucket(self, name: str) -> Check:
         if (settings := self.account.api.bucket(name)) is None:

@@ -26,7 +26,7 @@ def _open(workspace: Workspace, address: dict[str, str] | None) -> Cloud:
     config, capacity, workspace_api = account.config, GcpCapacity(account), GcpWorkspaceApi(account)
     stacks = Stacks(account, GcpProvider(account), account.timings)
     images = ImageBuilder(stacks, config, GcpImageApi(account), capacity)
-    groups, watchdogs = GcpGroups(account, stacks), GcpWatchdogs(account)
+    groups, watchdogs = GcpGroups(stacks, account), GcpWatchdogs(account)
     prices = CachedPrices(config, CATALOG, GcpPriceList(account), account.timings)
     return Cloud(
         name="gcp",

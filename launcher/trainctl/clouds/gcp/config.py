@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trainctl.clouds.gcp import images
-from trainctl.clouds.pulumi.required_grants import Access
-from trainctl.clouds.pulumi.vendor import WorkspaceConfig
+from trainctl.clouds.pulumi.vendor import Access, WorkspaceConfig
 from trainctl.records.data import GOOGLE_REGISTRY
 from trainctl.records.nodes import SSH_PORT
 from trainctl.spec.workspace import GcpSettings

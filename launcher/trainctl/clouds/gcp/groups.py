@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from trainctl.clouds.base import LaunchFailed, Route
+from trainctl.clouds.base import LaunchFailed, Route, SshAccess
 from trainctl.clouds.gcp.account import GcpAccount
 from trainctl.clouds.gcp.errors import allocation_failure
-from trainctl.clouds.pulumi.groups import PulumiGroups
-from trainctl.clouds.pulumi.stacks import Stacks
+from trainctl.clouds.pulumi.groups import PulumiGroups, placement_of
 from trainctl.clouds.retrying import try_all
 from trainctl.errors import UsageError
 from trainctl.records.job import Job
@@ -24,10 +23,6 @@ from trainctl_infra.failover.records import Count
 from trainctl_infra.gcp.names import run_name, secret_name
 
 
-def _placement_of(vm: str) -> int:
-    return split_group_name(vm.rpartition("-")[0])[1]
-
-
 def _zones_by_vm(account: GcpAccount, job: Job, placements: Sequence[Placement]) -> dict[str, str]:
     def running(placement: Placement) -> list[tuple[str, str]]:
         instances = account.api.instances(placement.zone, run_name(job.id, placement.number)) or ()
@@ -38,24 +33,20 @@ def _zones_by_vm(account: GcpAccount, job: Job, placements: Sequence[Placement])
 
 def _zone_of(account: GcpAccount, job: Job, vm: str) -> str:
     if job.failover:
-        return job.placements[_placement_of(vm)].zone
+        return job.placements[placement_of(vm)].zone
     return _zones_by_vm(account, job, job.placements).get(vm, job.zones[0])
 
 
+@dataclass(frozen=True)
 class GcpGroups(PulumiGroups):
-    def __init__(self, account: GcpAccount, stacks: Stacks) -> None:
-        super().__init__(stacks)
-        self._account = account
-
-    def _placement_of(self, vm: str) -> int:
-        return _placement_of(vm)
+    account: GcpAccount
 
     def _seconds_between_counts(self, job: Job) -> float:
         return job.timings.poll
 
     def count(self, job: Job, placement: Placement) -> tuple[Count, LaunchFailed | None]:
         """Creating or resizing a group succeeds before any VM exists, so a stock-out shows only here."""
-        instances = self._account.api.instances(placement.zone, run_name(job.id, placement.number))
+        instances = self.account.api.instances(placement.zone, run_name(job.id, placement.number))
         if instances is None:
             return Count(0, is_missing=True), None
         states = [instance["instanceStatus"] for instance in instances if "instanceStatus" in instance]
@@ -68,7 +59,7 @@ class GcpGroups(PulumiGroups):
         return Count(states.count("RUNNING"), states.count("STAGING"), len(states)), next(filter(None, failures), None)
 
     def resize(self, job: Job, placement: Placement, size: int) -> None:
-        self._account.api.resize(placement.zone, run_name(job.id, placement.number), size)
+        self.account.api.resize(placement.zone, run_name(job.id, placement.number), size)
 
     def _is_allocated(self, job: Job, zone: str) -> bool:
         if job.flex_start:
@@ -80,7 +71,7 @@ class GcpGroups(PulumiGroups):
 
     def _is_queued(self, job: Job, zone: str) -> bool:
         """Once GCP has accepted the request for flex-start VMs, the run needs its launcher no more."""
-        request = self._account.api.resize_request(zone, run_name(job.id)) or {}
+        request = self.account.api.resize_request(zone, run_name(job.id)) or {}
         if request.get("state") in ("FAILED", "CANCELLED"):
             errors = request.get("status", {}).get("error", {}).get("errors") or [{}]
             error = errors[0]
@@ -89,42 +80,39 @@ class GcpGroups(PulumiGroups):
         return request.get("state") != "CREATING"
 
     def exists(self, job: Job) -> bool:
-        return any(self._account.api.has_group(one.zone, run_name(job.id, one.number)) for one in job.placements)
+        return any(self.account.api.has_group(one.zone, run_name(job.id, one.number)) for one in job.placements)
 
     def placements_by_run(self) -> dict[str, tuple[Placement, ...]]:
         by_run: dict[str, tuple[Placement, ...]] = {}
-        for zone, name in self._account.api.groups(prefix := run_name("")):
+        for zone, name in self.account.api.groups(prefix := run_name("")):
             run_id, number = split_group_name(name.removeprefix(prefix))
             by_run[run_id] = (*by_run.get(run_id, ()), Placement(number, zone, zone.rpartition("-")[0]))
-        regions = self._account.config.regions
+        regions = self.account.config.regions
         return {run_id: groups for run_id, groups in by_run.items() if any(one.region in regions for one in groups)}
 
     def vms(self, job: Job) -> list[str]:
-        return list(_zones_by_vm(self._account, job, job.placements))
+        return list(_zones_by_vm(self.account, job, job.placements))
 
     def preempt(self, job: Job, vm: str, notice: bool) -> None:
-        self._account.api.preempt(_zone_of(self._account, job, vm), vm, notice)
+        self.account.api.preempt(_zone_of(self.account, job, vm), vm, notice)
 
     def extend(self, job: Job, seconds: float) -> None:
-        api = self._account.api
+        api = self.account.api
         if job.secrets:
             api.move_secret(secret_name(job.id), job.delete_after(seconds))
         changes: dict[str, Any] = {"delete_after": job.delete_after(seconds)}
         if job.failover:
             changes = {"rules": asdict(rules_of(job, seconds))}
-        api.change_timer(self._account.config.names.timer_region, run_name(job.id), changes)
+        api.change_timer(self.account.config.names.timer_region, run_name(job.id), changes)
 
     def delete(self, job: Job) -> None:
-        api = self._account.api
+        api = self.account.api
         try_all(lambda one: api.delete_group(one.zone, run_name(job.id, one.number), job.timings.poll), job.placements)
 
 
 @dataclass(frozen=True)
-class GcpSsh:
+class GcpSsh(SshAccess):
     account: GcpAccount
-
-    def login_script(self, job: Job, vm: str) -> None:
-        return None
 
     @contextlib.contextmanager
     def route(self, job: Job, vm: str, address: str, origin: str | None) -> Iterator[Route]:

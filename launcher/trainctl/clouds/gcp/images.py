@@ -1,12 +1,10 @@
 """Boot images: which one is the default, and where one is to be found."""
 
-import math
 import re
 
 from trainctl.plan.machine import Machine
 from trainctl.plan.recipe import BEFORE_TURING, DRIVER
 from trainctl.spec.model import Gpus
-from trainctl_images.recipe import ROOM_GB
 
 # Canonical's images are known to have cloud-init, and unlike the Deep Learning images are allowed on G2.
 PLAIN = "ubuntu-2404-lts-amd64"
@@ -36,7 +34,7 @@ def assumed_gb(base: str) -> int:
 
 
 def assumed_boot_disk_gb(machine: Machine) -> int:
-    return assumed_gb(machine.image or "") + ROOM_GB + math.ceil(machine.free_boot_gb)
+    return machine.boot_disk_gb(assumed_gb(machine.image or ""))
 
 
 def is_well_formed(base: str) -> bool:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from trainctl.clouds.gcp import images, reservations
-from trainctl.clouds.gcp.catalog import CATALOG, ROCE_MACHINES, TRAFFIC, usual_zones
+from trainctl.clouds.gcp.catalog import CATALOG, ROCE_MACHINES, usual_zones
 from trainctl.clouds.gcp.config import GcpConfig
 from trainctl.clouds.pulumi import boot_data
 from trainctl.plan.build import Plan
@@ -81,9 +81,6 @@ class GcpMachines:
     def zones(self, spec: Spec) -> dict[str, str]:
         zones = spec.zones or [zone for region in self.config.regions for zone in usual_zones(region)]
         return {zone: zone.rpartition("-")[0] for zone in zones}
-
-    def traffic_usd_per_gb(self, region: str) -> float:
-        return TRAFFIC.of(self.config.region, region)
 
     def problems(self, plan: Plan) -> list[Problem]:
         keyless = [

@@ -13,9 +13,8 @@ from pathlib import Path
 
 from trainctl.clouds.base import Account, LaunchFailed, Route
 from trainctl.clouds.local import source
-from trainctl.clouds.local.gpus import visible_gpus
 from trainctl.clouds.local.group import MARKER, Group, vm_numbers
-from trainctl.clouds.local.machines import search_path
+from trainctl.clouds.local.machines import search_path, visible_gpus
 from trainctl.failover.tick import begin
 from trainctl.records.job import Job
 from trainctl.records.placements import Placement

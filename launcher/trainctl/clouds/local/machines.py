@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +12,6 @@ import psutil
 
 from trainctl.clouds import descriptor
 from trainctl.clouds.base import Account, Check
-from trainctl.clouds.local.gpus import visible_gpus
 from trainctl.errors import UsageError
 from trainctl.plan.build import Plan
 from trainctl.plan.machine import Machine, fit
@@ -50,9 +50,6 @@ class LocalMachines:
     def zones(self, spec: Spec) -> dict[str, str]:
         """The spec's zones are pretended, so that a drill can close one."""
         return dict.fromkeys(spec.zones or ["local"], "local")
-
-    def traffic_usd_per_gb(self, region: str) -> float:
-        return 0.0
 
     def problems(self, plan: Plan) -> list[Problem]:
         if plan.lanes == 1 or plan.spec.container:
@@ -102,6 +99,23 @@ class LocalPreflight:
         bash, torchrun = (shutil.which(program, path=search_path()) for program in ("bash", "torchrun"))
         yield Check("bash", "ok" if bash else "failed", bash or "It is not on PATH, and every job needs it.")
         yield Check("torchrun", "ok" if torchrun else "warning", torchrun or "It is not on PATH. Install PyTorch.")
+
+
+def visible_gpus() -> list[str]:
+    """Returns the values for CUDA_VISIBLE_DEVICES, one for each GPU that the caller may use."""
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    try:
+        present = subprocess.run(query, capture_output=True, text=True, check=True, timeout=30).stdout.split()
+    except (OSError, subprocess.SubprocessError):
+        return []
+    if (allowed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return present
+    chosen = []
+    for entry in map(str.strip, allowed.split(",")):  # CUDA stops at the first entry that is not a device
+        if not (int(entry) < len(present) if entry.isdecimal() else entry.startswith(("GPU-", "MIG-"))):
+            break
+        chosen.append(entry)
+    return chosen
 
 
 def search_path() -> str:

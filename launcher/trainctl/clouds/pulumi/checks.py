@@ -22,6 +22,14 @@ def verdict(name: str, faults: Sequence[str], doubts: Sequence[str], fine: str) 
     return Check(name, "ok", fine)
 
 
+def rights_verdict(lacking_for_runs: Sequence[str], lacking_for_workspace: Sequence[str]) -> Check:
+    if lacking := ", ".join(lacking_for_runs):
+        return Check("rights", "failed", f"You lack {lacking}. See docs/platform-teams.md.")
+    if lacking := ", ".join(lacking_for_workspace):
+        return Check("rights", "warning", f"You may launch, but not make the workspace: {lacking}.")
+    return Check("rights", "ok", "you may launch runs and make the workspace")
+
+
 def bucket_settings(url: str, is_locked: bool, has_soft_delete: bool, has_versions: bool) -> Check:
     faults, doubts = [], []
     if is_locked:

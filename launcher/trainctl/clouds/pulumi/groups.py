@@ -1,8 +1,10 @@
 """Creates and removes a run's stack. Each vendor's subclass adds the calls that need no engine."""
 
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from trainctl.clouds.base import Groups, LaunchFailed
 from trainctl.clouds.pulumi.first_vms import Resizable, find_first_vms
@@ -10,22 +12,25 @@ from trainctl.clouds.pulumi.stacks import Stacks
 from trainctl.clouds.pulumi.state import run_stack
 from trainctl.errors import UsageError
 from trainctl.records.job import Job
+from trainctl.records.placements import split_group_name
 from trainctl.records.reasons import Reason
 from trainctl.store.lock import require_locks
 from trainctl.system.progress import Progress
 from trainctl.system.text import plural
 
 
+def placement_of(vm: str) -> int:
+    """A VM has the name of its group, and then `-` or `_` and a suffix."""
+    return split_group_name(re.sub(r"[-_][^-_]*$", "", vm))[1]
+
+
+@dataclass(frozen=True)
 class PulumiGroups(Groups, Resizable, ABC):
-    def __init__(self, stacks: Stacks) -> None:
-        self._stacks = stacks
+    stacks: Stacks
 
     @abstractmethod
     def _is_allocated(self, job: Job, zone: str) -> bool:
         """Raises LaunchFailed if the VMs will not come."""
-
-    @abstractmethod
-    def _placement_of(self, vm: str) -> int: ...
 
     @abstractmethod
     def _seconds_between_counts(self, job: Job) -> float: ...
@@ -35,8 +40,8 @@ class PulumiGroups(Groups, Resizable, ABC):
         progress.phase(f"Creating {job.vms} x {job.machine}, with {plural(len(job.placements), 'placement')}")
         progress.note(disk_note(job))
         try:
-            with self._stacks.engine(progress) as engine:
-                engine.up(run_stack(job.id), self._stacks.programs().run(job, ""), continue_on_error=True)
+            with self.stacks.engine(progress) as engine:
+                engine.up(run_stack(job.id), self.stacks.programs().run(job, ""), continue_on_error=True)
         except LaunchFailed as failure:  # Azure may refuse even an empty group where it has no room
             if failure.reason is not Reason.NO_CAPACITY or not self.exists(job.lanes[0]):
                 raise
@@ -44,14 +49,14 @@ class PulumiGroups(Groups, Resizable, ABC):
         if job.after:
             return
         progress.phase("Waiting for the VMs")
-        bucket = self._stacks.account.bucket
+        bucket = self.stacks.account.bucket
         find_first_vms(job, bucket, self, progress, cancelled, self._seconds_between_counts(job))
 
     def create(self, job: Job, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> None:
         progress.phase(f"Creating {job.vms} x {job.machine} in {zone}")
         progress.note(disk_note(job))
-        with self._stacks.engine(progress) as engine:
-            engine.up(run_stack(job.id), self._stacks.programs().run(job, zone), continue_on_error=job.width > 1)
+        with self.stacks.engine(progress) as engine:
+            engine.up(run_stack(job.id), self.stacks.programs().run(job, zone), continue_on_error=job.width > 1)
         progress.phase("Waiting for the VMs")
         give_up = time.monotonic() + job.capacity_wait
 
@@ -70,7 +75,7 @@ class PulumiGroups(Groups, Resizable, ABC):
             raise failures[0]
 
     def require_preemptible(self, job: Job, vm: str, notice: bool) -> None:
-        if notice and not job.placement(self._placement_of(vm)).spot:
+        if notice and not job.placement(placement_of(vm)).spot:
             raise UsageError("The cloud gives such a notice to spot machines only. Add --no-notice.")
 
     def has_stack(self, job: Job) -> bool:
@@ -78,7 +83,7 @@ class PulumiGroups(Groups, Resizable, ABC):
 
     def remove_stack(self, job: Job, progress: Progress) -> None:
         if self.has_stack(job):
-            self._stacks.destroy(run_stack(job.id), progress)
+            self.stacks.destroy(run_stack(job.id), progress)
 
 
 def disk_note(job: Job) -> str:

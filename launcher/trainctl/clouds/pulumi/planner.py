@@ -7,10 +7,9 @@ from trainctl.clouds import descriptor
 from trainctl.clouds.base import BucketFiles, ResourceChange, ResourcePlan
 from trainctl.clouds.pulumi.groups import disk_note
 from trainctl.clouds.pulumi.image_builder import ImageBuilder, assumed_image, with_assumed_images
-from trainctl.clouds.pulumi.required_grants import mount_notes, required_grants
 from trainctl.clouds.pulumi.stacks import Stacks
 from trainctl.clouds.pulumi.state import WORKSPACE
-from trainctl.clouds.pulumi.vendor import Builder, Program, WorkspaceApi, WorkspaceConfig
+from trainctl.clouds.pulumi.vendor import Access, Builder, Program, WorkspaceApi, WorkspaceConfig
 from trainctl.plan.build import Plan
 from trainctl.plan.catalog import Catalog
 from trainctl.records.job import Job
@@ -18,6 +17,7 @@ from trainctl.spec.units import format_duration
 from trainctl.spec.workspace import REMOTE_CLOUDS
 from trainctl.system.progress import Progress
 from trainctl_infra.export.project import ExportSpec
+from trainctl_infra.graph import Grant
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class PulumiPlanner:
             monthly_usd += self.catalog.image_usd_per_gb_month * base.size_gb * self.images.api.copies
         captured = self._capture(by_stack | {"run": [programs.run(job, job.zones[0])]})
         disk = disk_note(job) + " The base's size and version, and the zones, are settled at launch."
-        grants = captured.grants + required_grants(job, self.config.required_grant)
-        notes = [disk, *_machine_notes(plan, job), *captured.notes, *mount_notes(job), *_other_cloud_notes(plan)]
+        grants = captured.grants + _required_grants(job, self.config)
+        notes = [disk, *_machine_notes(plan, job), *captured.notes, *_mount_notes(job), *_other_cloud_notes(plan)]
         return ResourcePlan(captured.stacks, grants, notes, round(monthly_usd, 2))
 
     def of_workspace(self) -> ResourcePlan:
@@ -82,6 +82,27 @@ class PulumiPlanner:
             for name in new_stacks
             for resource in resources.stacks.get(name, ())
         ]
+
+
+def _required_grants(job: Job, config: WorkspaceConfig) -> list[Grant]:
+    """The run's data and image need these. They are on things that trainctl did not make, so it only names them."""
+    wanted: list[tuple[Access, str, str]] = [
+        ("read", data.source.url, f"read the input '{data.name}'") for data in job.inputs if not data.source.secrets
+    ]
+    if job.copy_to and not job.copy_to.secrets:
+        wanted.append(("write", job.copy_to.url, "copy the outputs there"))
+    if job.container and not job.container.password:
+        wanted.append(("pull", job.container.image, "pull the container's image"))
+    return [
+        Grant(*grant, f"{what} (trainctl does not grant this: unless it is public, its owner must give {grant[1]})")
+        for access, url, what in wanted
+        if (grant := config.required_grant(access, url))
+    ]
+
+
+def _mount_notes(job: Job) -> list[str]:
+    urls = [data.source.url for data in job.inputs if data.is_nfs]
+    return [f"The nodes' subnet must reach {url}, and be allowed to mount it." for url in urls]
 
 
 def _machine_notes(plan: Plan, job: Job) -> Iterator[str]:

@@ -13,7 +13,7 @@ from trainctl.clouds.pulumi.vendor import WorkspaceConfig
 from trainctl.errors import CloudError, RecordError
 from trainctl.plan.catalog import Catalog, MachineOffer, Price
 from trainctl.plan.machine import Machine
-from trainctl.plan.prices import HOURS_A_MONTH, Extras, Quote, price_key, requests_usd
+from trainctl.plan.prices import HOURS_A_MONTH, Extras, Quote, requests_usd
 from trainctl.records import codec
 from trainctl.records.job import rfc3339
 from trainctl.records.timings import Timings
@@ -61,7 +61,8 @@ class CachedPrices:
         self._loaded: dict[str, RegionPrices | None] = {}
 
     def _name(self, machine: str, gpus: Gpus | None) -> str:
-        return price_key(machine, gpus, is_attached=self._variants[machine] > 1)
+        """A machine to which GPUs are attached is named with them, like `n1-standard-4+t4:1`."""
+        return f"{machine}+{gpus.type}:{gpus.number}" if gpus and self._variants[machine] > 1 else machine
 
     def _key(self, machine: str, gpus: Gpus | None) -> str:
         return self._name(machine, gpus).lower()
@@ -137,6 +138,9 @@ class CachedPrices:
             advice = f"Did you mean '{meant}'?" if meant else "'trainctl gpus' lists the machines."
             problems.append(f"{self._config.cloud}.prices: {quoted(name)} is not in trainctl's catalog. {advice}")
         return problems
+
+    def traffic_usd_per_gb(self, region: str) -> float:
+        return self._catalog.traffic.of(self._config.region, region)
 
     def extras(self, machine: Machine) -> Extras:
         vendor = self._vendor

@@ -3,10 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from trainctl.clouds.base import BucketFiles, Capacity, Check
-from trainctl.clouds.pulumi.required_grants import Access
 from trainctl.errors import CloudError, TrainctlError
 from trainctl.plan.build import Plan
 from trainctl.records.images import ImageRecord
@@ -19,6 +18,7 @@ from trainctl_infra.export.project import ExportSpec
 from trainctl_infra.graph import Grant, Resource
 
 Program = Callable[[], object]
+Access = Literal["read", "write", "pull"]
 
 
 @dataclass(frozen=True)
