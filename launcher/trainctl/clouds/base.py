@@ -26,6 +26,8 @@ from trainctl_infra.export.project import ExportSpec
 from trainctl_infra.graph import File, Grant, Resource
 
 Part = TypeVar("Part")
+BucketFiles = Callable[[Job], Sequence[File]]
+"""This lists what an export must put in the bucket for a job."""
 
 
 class LaunchFailed(TrainctlError):
@@ -106,9 +108,6 @@ class Machines(Protocol):
     def zones(self, spec: Spec) -> dict[str, str]:
         """Maps each zone that the spec allows to its region, in order. Some may lack the machine."""
 
-    def traffic_usd_per_gb(self, region: str) -> float:
-        """Returns the price of data between the bucket and a node in this region."""
-
     def problems(self, plan: Plan) -> list[Problem]:
         """Returns the problems that show only in the whole plan."""
 
@@ -125,12 +124,15 @@ class Prices(Protocol):
     def problems(self) -> list[str]:
         """Returns the faults of the workspace's own prices."""
 
+    def traffic_usd_per_gb(self, region: str) -> float:
+        """Returns the price of data between the bucket and a node in this region."""
+
     def extras(self, machine: Machine) -> Extras:
         """Returns what one node costs beside its machine."""
 
 
-class Preflight(Protocol):
-    """Asks the account whether a launch would work. It changes nothing."""
+class Capacity(Protocol):
+    """Asks the account which machines it can have, and where. It changes nothing."""
 
     def zones(self, spec: Spec, machine: Machine) -> dict[str, str]:
         """Maps each allowed zone that offers the machine to its region, in order. Raises UsageError if none does."""
@@ -141,10 +143,12 @@ class Preflight(Protocol):
         It also returns warnings, and raises UsageError if the reservation does not suit the run.
         """
 
-    def builder_zone(self, spec: Spec) -> str: ...
-
     def quota(self, plan: Plan, will_wait: bool = False) -> Check:
         """Checks all of the plan's placements. If the run will wait, the VMs that others have now do not count."""
+
+
+class Preflight(Protocol):
+    """Asks the account whether a launch would work. It changes nothing."""
 
     def before_launch(self, plan: Plan) -> Iterator[Check]:
         """Makes the quick checks that need no workspace."""
@@ -211,6 +215,7 @@ class Secrets(Protocol):
 class SshAccess(Protocol):
     def login_script(self, job: Job, vm: str) -> Path | None:
         """Returns the script that gives a shell on a node of this machine. Any other node has None."""
+        return None
 
     def route(self, job: Job, vm: str, address: str, origin: str | None) -> AbstractContextManager[Route]:
         """Opens a way to the VM's private `address`. `origin` is the caller's public address, if they know it."""
@@ -246,8 +251,8 @@ class Images(Protocol):
     def base(self, name: str) -> BootImage:
         """Finds the exact image behind a base's name."""
 
-    def bake(self, recipe: Recipe, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> BootImage:
-        """Returns the recipe's image, which is baked now unless it exists."""
+    def bake(self, recipe: Recipe, spec: Spec, progress: Progress, cancelled: Callable[[], bool]) -> BootImage:
+        """Returns the recipe's image, which is baked now unless it exists. The builder prefers the spec's zones."""
 
     def remove(self, record: ImageRecord, progress: Progress) -> None: ...
 
@@ -263,11 +268,8 @@ class Planner(Protocol):
     def changes(self, plan: Plan, resources: ResourcePlan, progress: Progress) -> list[tuple[str, ResourceChange]]:
         """Asks Pulumi's engine what a launch and `workspace up` would do now. Each change comes with its stack."""
 
-
-class Exporter(Protocol):
-    def export_spec(
-        self, plan: Plan, job: Job, files: Callable[[Job], Sequence[File]], baked: bool, with_workspace: bool
-    ) -> ExportSpec: ...
+    def export_spec(self, job: Job, files: BucketFiles, baked: bool, with_workspace: bool) -> ExportSpec:
+        """Describes the launch as one program, with variables for the account."""
 
 
 @dataclass(frozen=True)
@@ -284,6 +286,7 @@ class Cloud:
     """This is what the workspace file says. `workspace.why_no_failover` also asks the account."""
     account: Account
     machines: Machines
+    capacity: Capacity
     preflight: Preflight
     groups: Groups
     secrets: Secrets
@@ -291,7 +294,6 @@ class Cloud:
     workspace: WorkspaceAdmin
     images: Images | None = None
     planner: Planner | None = None
-    exporter: Exporter | None = None
     watchdogs: Watchdogs | None = None
     prices: Prices | None = None
 

@@ -13,7 +13,7 @@ from trainctl.clouds.pulumi.vendor import WorkspaceConfig
 from trainctl.errors import CloudError, RecordError
 from trainctl.plan.catalog import Catalog, MachineOffer, Price
 from trainctl.plan.machine import Machine
-from trainctl.plan.prices import HOURS_A_MONTH, Extras, Quote, price_key, requests_usd
+from trainctl.plan.prices import HOURS_A_MONTH, Extras, Quote, requests_usd
 from trainctl.records import codec
 from trainctl.records.job import rfc3339
 from trainctl.records.timings import Timings
@@ -56,11 +56,13 @@ class RegionPrices:
 class CachedPrices:
     def __init__(self, config: WorkspaceConfig, catalog: Catalog, vendor: PriceList, timings: Timings) -> None:
         self._config, self._catalog, self._vendor, self._timings = config, catalog, vendor, timings
+        self._own = config.settings.prices
         self._variants = Counter(offer.machine for offer in catalog.offers)
         self._loaded: dict[str, RegionPrices | None] = {}
 
     def _name(self, machine: str, gpus: Gpus | None) -> str:
-        return price_key(machine, gpus, is_attached=self._variants[machine] > 1)
+        """A machine to which GPUs are attached is named with them, like `n1-standard-4+t4:1`."""
+        return f"{machine}+{gpus.type}:{gpus.number}" if gpus and self._variants[machine] > 1 else machine
 
     def _key(self, machine: str, gpus: Gpus | None) -> str:
         return self._name(machine, gpus).lower()
@@ -110,7 +112,7 @@ class CachedPrices:
     def quotes(self, machine: str, gpus: Gpus | None) -> dict[str, Quote]:
         key, catalog = self._key(machine, gpus), self._catalog
         bundled = next(offer.price for offer in catalog.offers if (offer.machine, offer.gpus) == (machine, gpus))
-        own = [Price(one.on_demand, one.spot) for name, one in self._config.prices.items() if name.lower() == key]
+        own = [Price(one.on_demand, one.spot) for name, one in self._own.items() if name.lower() == key]
         quotes = {}
         for region in self._config.regions:
             sources = [(price, "the workspace file's prices") for price in own]
@@ -126,21 +128,24 @@ class CachedPrices:
         return quotes
 
     def problems(self) -> list[str]:
-        if not self._config.prices:
+        if not self._own:
             return []
         names = {self._key(one.machine, one.gpus): self._name(one.machine, one.gpus) for one in self._catalog.offers}
         problems = []
-        for name in (name for name in self._config.prices if name.lower() not in names):
+        for name in (name for name in self._own if name.lower() not in names):
             near = [f"{name.lower()}:1", *difflib.get_close_matches(name.lower(), names, 1)]
             meant = next((names[key] for key in near if key in names), None)
             advice = f"Did you mean '{meant}'?" if meant else "'trainctl gpus' lists the machines."
             problems.append(f"{self._config.cloud}.prices: {quoted(name)} is not in trainctl's catalog. {advice}")
         return problems
 
+    def traffic_usd_per_gb(self, region: str) -> float:
+        return self._catalog.traffic.of(self._config.region, region)
+
     def extras(self, machine: Machine) -> Extras:
         vendor = self._vendor
         return Extras(
             disk=vendor.disk_usd_per_month(machine) / HOURS_A_MONTH,
-            address=ADDRESS_USD if self._config.has_public_ips else 0,
+            address=ADDRESS_USD if self._config.settings.public_ips else 0,
             requests=requests_usd(self._timings, vendor.write_usd, vendor.read_usd),
         )
