@@ -1,7 +1,6 @@
 """Where each record lies in the bucket."""
 
 import re
-from dataclasses import dataclass
 from urllib.parse import unquote
 
 from trainctl_infra.failover.records import FIRST_MOVE_KEY
@@ -74,129 +73,60 @@ def launch_of(run_id: str) -> str:
     return part[0] if (part := part_of(run_id)) else run_id
 
 
-@dataclass(frozen=True)
 class RunKeys:
     """The keys of one run's records. A sweep's lanes and trials are runs too, in folders below the sweep's."""
 
-    id: str
-
-    def _at(self, *parts: object) -> str:
-        return "/".join(map(str, (RUNS, *(part_of(self.id) or [self.id]), *parts)))
-
-    @property
-    def root(self) -> str:
-        return self._at()
-
-    @property
-    def job(self) -> str:
-        return self._at("job.json")
-
-    @property
-    def lease(self) -> str:
-        return self._at("lease")
-
-    @property
-    def route(self) -> str:
-        return self._at("plan")
-
-    @property
-    def ended(self) -> str:
-        return self._at("ended")
-
-    @property
-    def moves(self) -> str:
-        return self._at("moves")
+    def __init__(self, run_id: str) -> None:
+        self.id = run_id
+        self.root = "/".join(map(str, (RUNS, *(part_of(run_id) or [run_id]))))
+        self.job = f"{self.root}/job.json"
+        self.lease = f"{self.root}/lease"
+        self.route = f"{self.root}/plan"
+        self.ended = f"{self.root}/ended"
+        self.moves = f"{self.root}/moves"
+        self.followers = f"{self.root}/followers"
+        self.cleanup = f"{self.root}/cleanup"
+        self.heartbeats = f"{self.root}/nodes"
+        self.boot_failures = f"{self.root}/boot-failures"
+        self.last_start = f"{self.root}/last-start"
+        self.warnings = f"{self.root}/warnings"
+        self.logs = f"{self.root}/logs"
+        self.outputs = f"{self.root}/outputs"
+        self.attempts = f"{self.root}/attempts"
+        self.trials = f"{self.root}/trials"
+        self.snapshot = f"{self.root}/snapshot"
+        self.metrics = f"{self.root}/metrics"
+        self.system = f"{self.root}/system"
+        self.latest = f"{self.root}/latest"
+        self.blobs = f"{self.root}/blobs"
+        self.manifests = f"{self.root}/manifests"
 
     def move(self, number: int) -> str:
         return f"{self.moves}/{FIRST_MOVE_KEY - number}"
 
-    @property
-    def followers(self) -> str:
-        return self._at("followers")
-
-    @property
-    def cleanup(self) -> str:
-        return self._at("cleanup")
-
-    @property
-    def heartbeats(self) -> str:
-        return self._at("nodes")
-
-    @property
-    def boot_failures(self) -> str:
-        return self._at("boot-failures")
-
     def failed_preparations(self, recovery: str, vm: str) -> str:
-        return self._at("failed-preparations", recovery, vm)
-
-    @property
-    def last_start(self) -> str:
-        return self._at("last-start")
-
-    @property
-    def warnings(self) -> str:
-        return self._at("warnings")
-
-    @property
-    def logs(self) -> str:
-        return self._at("logs")
-
-    @property
-    def outputs(self) -> str:
-        return self._at("outputs")
-
-    @property
-    def attempts(self) -> str:
-        return self._at("attempts")
-
-    @property
-    def trials(self) -> str:
-        return self._at("trials")
+        return f"{self.root}/failed-preparations/{recovery}/{vm}"
 
     def slot(self, number: int) -> str:
-        return self._at("log", f"{number:08}")
-
-    @property
-    def snapshot(self) -> str:
-        return self._at("snapshot")
+        return f"{self.root}/log/{number:08}"
 
     def journal(self, number: int) -> str:
-        return self._at("journal", f"{number:08}")
+        return f"{self.root}/journal/{number:08}"
 
     def marks(self, attempt: int) -> str:
         return f"{self.attempts}/{attempt}"
 
-    @property
-    def metrics(self) -> str:
-        return self._at("metrics")
-
-    @property
-    def system(self) -> str:
-        return self._at("system")
-
-    @property
-    def latest(self) -> str:
-        return self._at("latest")
-
     def ssh_endpoint(self, token: str) -> str:
-        return self._at("doors", token)  # live runs of the last release use this key, so it must not change
+        return f"{self.root}/doors/{token}"  # live runs of the last release use this key, so it must not change
 
     def stacks(self, token: str, rank: int) -> str:
-        return self._at("stacks", token, str(rank))
+        return f"{self.root}/stacks/{token}/{rank}"
 
     def notified(self, event: str) -> str:
-        return self._at("notified", event)
+        return f"{self.root}/notified/{event}"
 
-    @property
-    def blobs(self) -> str:
-        return self._at("blobs")
-
-    @property
-    def manifests(self) -> str:
-        return self._at("manifests")
-
-    def offers(self, attempt: int, round_number: int | None = None) -> str:
-        return self._at("offers", attempt, *filter(None, [round_number]))
+    def offers(self, attempt: int, round_number: int) -> str:
+        return f"{self.root}/offers/{attempt}/{round_number}"
 
 
 def chunk(folder: str, node: str, number: int) -> str:
