@@ -24,6 +24,7 @@ from obstore.exceptions import (
 from obstore.store import AzureStore, GCSStore, LocalStore, S3Store
 
 from trainctl.errors import Permanent, StorageError
+from trainctl.records import codec
 from trainctl.store import staging
 from trainctl.store.download import atomic, fetch
 from trainctl.system import endpoints
@@ -430,6 +431,11 @@ def _http_options(host: str, limits: RequestLimits) -> tuple["ClientConfig", "Re
         "backoff": {"init_backoff": timedelta(seconds=0.3), "max_backoff": timedelta(seconds=5), "base": 2},
     }
     return client, retry
+
+
+def read_record(bucket: Bucket, kind: type[T], key: str) -> T | None:
+    data = bucket.get(key)
+    return None if data is None else codec.decode(kind, data, f"{bucket.url}/{key}")
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T], workers: int = 8) -> list[R]:

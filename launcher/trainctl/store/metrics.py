@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from trainctl.records import codec, keys
 from trainctl.records.log import Attempt
 from trainctl.records.metrics import Column, Latest, MetricChunk
+from trainctl.store.bucket import read_record
 from trainctl.store.metric_columns import StoredChunk
 from trainctl.store.run import RunStore
 from trainctl.store.series import count_while, following
@@ -47,9 +48,9 @@ def first_logged_step(run: RunStore, attempt: Attempt) -> int | None:
     @functools.cache
     def columns(number: int) -> list[Column] | None:
         """Returns the attempt's and later columns in a chunk, or None if there is no such chunk."""
-        if (data := run.bucket.get(key := keys.chunk(run.keys.metrics, node, number))) is None:
+        chunk = read_record(run.bucket, MetricChunk, keys.chunk(run.keys.metrics, node, number))
+        if chunk is None:
             return None
-        chunk = codec.decode(MetricChunk, data, f"{run.bucket.url}/{key}")
         return [column for column in chunk.columns if column.attempt >= attempt.number]
 
     earlier_chunks = count_while(lambda number: columns(number) == [])

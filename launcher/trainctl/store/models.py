@@ -3,13 +3,10 @@
 import contextlib
 import dataclasses
 import secrets
-from typing import TypeVar
 
 from trainctl.records import codec
 from trainctl.records.models import MODELS, Alias, Version
-from trainctl.store.bucket import Bucket, NoSuchBucket, in_parallel
-
-T = TypeVar("T")
+from trainctl.store.bucket import Bucket, NoSuchBucket, in_parallel, read_record
 
 
 def model_names(bucket: Bucket) -> list[str]:
@@ -23,10 +20,6 @@ class ModelStore:
         self.bucket, self.name = bucket, name
         self.root = f"{MODELS}/{name}"
 
-    def _read(self, kind: type[T], key: str) -> T | None:
-        data = self.bucket.get(key := f"{self.root}/{key}")
-        return None if data is None else codec.decode(kind, data, f"{self.bucket.url}/{key}")
-
     def _listed(self, folder: str) -> list[str]:
         with contextlib.suppress(NoSuchBucket):
             return [item.name for item in self.bucket.items(f"{self.root}/{folder}")]
@@ -36,7 +29,7 @@ class ModelStore:
         return [int(name) for name in self._listed("versions") if name.isdecimal()]
 
     def version(self, number: int) -> Version | None:
-        return self._read(Version, f"versions/{number:08}")
+        return read_record(self.bucket, Version, f"{self.root}/versions/{number:08}")
 
     def new_folder(self) -> str:
         return f"{self.root}/files/{secrets.token_hex(8)}"
@@ -52,7 +45,7 @@ class ModelStore:
 
     def aliases(self) -> dict[str, Alias]:
         names = self._listed("aliases")
-        records = in_parallel(lambda name: self._read(Alias, f"aliases/{name}"), names)
+        records = in_parallel(lambda name: read_record(self.bucket, Alias, f"{self.root}/aliases/{name}"), names)
         return {name: alias for name, alias in zip(names, records, strict=True) if alias}
 
     def put_alias(self, name: str, alias: Alias) -> None:

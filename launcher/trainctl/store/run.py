@@ -3,7 +3,6 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 from trainctl.errors import RecordError
 from trainctl.records import codec, keys
@@ -14,11 +13,10 @@ from trainctl.records.nodes import BootFailure, Heartbeat, LastStart, NodeWarnin
 from trainctl.records.reasons import Reason
 from trainctl.records.snapshot import EDITION, HistorySnapshot, snapshot_of
 from trainctl.records.status import LivenessEvidence
-from trainctl.store.bucket import Bucket, Item, NoSuchBucket, in_parallel
+from trainctl.store.bucket import Bucket, Item, NoSuchBucket, in_parallel, read_record
 from trainctl.store.series import following
 from trainctl_infra.failover.records import Move, Route
 
-T = TypeVar("T")
 FAR_BEHIND = 8
 """A reader that has found this many entries in a row looks for a snapshot."""
 
@@ -51,12 +49,8 @@ class RunStore:
         if job.on:
             self._group = keys.RunKeys(job.on.group)
 
-    def _read(self, kind: type[T], key: str) -> T | None:
-        data = self.bucket.get(key)
-        return None if data is None else codec.decode(kind, data, f"{self.bucket.url}/{key}")
-
     def job(self) -> Job | None:
-        if job := self._read(Job, self.keys.job):
+        if job := read_record(self.bucket, Job, self.keys.job):
             self._use_group_of(job)
         return job
 
@@ -82,7 +76,7 @@ class RunStore:
 
     def _skip_to_snapshot(self) -> bool:
         try:
-            snapshot = self._read(HistorySnapshot, self.keys.snapshot)
+            snapshot = read_record(self.bucket, HistorySnapshot, self.keys.snapshot)
         except RecordError:
             return False
         if not snapshot or snapshot.edition != EDITION or snapshot.history.length <= self.history.length:
@@ -110,14 +104,14 @@ class RunStore:
         return self.history
 
     def lease_expires(self) -> float | None:
-        lease = self._read(Lease, self._group.lease)
+        lease = read_record(self.bucket, Lease, self._group.lease)
         return lease.moment if lease else None
 
     def put_lease(self, expires: float) -> None:
         self.bucket.put(self._group.lease, codec.encode(Lease.until(expires)))
 
     def route(self) -> Route | None:
-        return self._read(Route, self._group.route)
+        return read_record(self.bucket, Route, self._group.route)
 
     def put_route(self, route: Route) -> None:
         self.bucket.put(self._group.route, codec.encode(route))
@@ -126,14 +120,14 @@ class RunStore:
         """Returns the newest move. While there is no new one, this takes one request."""
         if self._move is None or self.bucket.exists(self._group.move(self._move.number + 1)):
             newest = self.newest_move()
-            self._move = self._read(Move, newest.key) if newest else None
+            self._move = read_record(self.bucket, Move, newest.key) if newest else None
         return self._move
 
     def moves_at(self, moments: Sequence[float]) -> list[Move | None]:
         """Returns the move that was the newest at each moment."""
         newest_first = self.bucket.items(self._group.moves)
         items = [next((item for item in newest_first if item.modified <= moment), None) for moment in moments]
-        return in_parallel(lambda item: self._read(Move, item.key) if item else None, items)
+        return in_parallel(lambda item: read_record(self.bucket, Move, item.key) if item else None, items)
 
     def newest_move(self) -> Item | None:
         return self.bucket.first(self._group.moves)
@@ -143,7 +137,7 @@ class RunStore:
         return self.bucket.create(self._group.move(move.number), codec.encode(move))
 
     def ended(self) -> Ended | None:
-        return self._read(Ended, self._group.ended)
+        return read_record(self.bucket, Ended, self._group.ended)
 
     def put_ended(self, job: Job, reason: Reason, at: float) -> None:
         if job.failover:
@@ -153,7 +147,7 @@ class RunStore:
         return self.bucket.items(self.keys.heartbeats)
 
     def heartbeat(self, node: str) -> Heartbeat | None:
-        return self._read(Heartbeat, f"{self.keys.heartbeats}/{node}")
+        return read_record(self.bucket, Heartbeat, f"{self.keys.heartbeats}/{node}")
 
     def last_reported_step(self, attempt: Attempt) -> int | None:
         """If no node was left to say how far an attempt got, the first one's last heartbeat does, to within a beat."""
@@ -170,7 +164,7 @@ class RunStore:
             rank, verdict = item.name.split(".")
             result = cached.get(int(rank))
             if not result and verdict != Verdict.DONE:  # the key says all there is to say about a DONE result
-                result = self._read(RankResult, item.key)
+                result = read_record(self.bucket, RankResult, item.key)
             return int(rank), result or RankResult(Verdict(verdict))
 
         items = self.bucket.items(self.keys.marks(attempt))
@@ -181,7 +175,7 @@ class RunStore:
 
     def boot_failure(self) -> BootFailure | None:
         items = self.bucket.items(self._group.boot_failures)
-        return self._read(BootFailure, items[0].key) if items else None
+        return read_record(self.bucket, BootFailure, items[0].key) if items else None
 
     def put_boot_failure(self, failure: BootFailure) -> None:
         self.bucket.put(f"{self._group.boot_failures}/{failure.vm}", codec.encode(failure))
@@ -193,7 +187,7 @@ class RunStore:
         return len(self.bucket.items(folder))
 
     def last_start(self) -> str | None:
-        start = self._read(LastStart, self.keys.last_start)
+        start = read_record(self.bucket, LastStart, self.keys.last_start)
         return start.name if start else None
 
     def put_last_start(self, name: str) -> None:
@@ -202,7 +196,8 @@ class RunStore:
     def warnings(self) -> list[NodeWarning]:
         """Returns the warnings, oldest first. A warning never changes, so each is read once."""
         new = [item.key for item in self.bucket.items(self.keys.warnings) if item.key not in self._warnings]
-        self._warnings.update(zip(new, in_parallel(lambda key: self._read(NodeWarning, key), new), strict=True))
+        records = in_parallel(lambda key: read_record(self.bucket, NodeWarning, key), new)
+        self._warnings.update(zip(new, records, strict=True))
         return sorted(filter(None, self._warnings.values()), key=lambda warning: warning.at)
 
     def put_warning(self, topic: str, warning: NodeWarning) -> None:
@@ -225,7 +220,7 @@ class RunStore:
         self.bucket.put(f"{self.keys.followers}/{run_id}", codec.MARKER)
 
     def cleanup(self) -> Cleanup | None:
-        return self._read(Cleanup, self.keys.cleanup)
+        return read_record(self.bucket, Cleanup, self.keys.cleanup)
 
     def put_cleanup(self, cleanup: Cleanup) -> None:
         self.bucket.put(self.keys.cleanup, codec.encode(cleanup))
