@@ -5,8 +5,8 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from trainctl.spec.fields import RESERVED_VARIABLES
 from trainctl.spec.model import Spec
-from trainctl.spec.sweep import may_be_set
 
 _LAST = ("setup", "run")
 
@@ -35,12 +35,12 @@ class Draft:
             self.notes.append(note)
 
     def add_variable(self, name: str, value: str) -> None:
-        if may_be_set(name):
-            self.spec.setdefault("env", {})[name] = value
-        elif re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):  # trainctl sets it too, and the file's value must win
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            self.note(name, "no variable can have this name, so it is left out.")
+        elif RESERVED_VARIABLES.fullmatch(name):  # trainctl sets it too, and the file's value must win
             self.exports.append(f"export {name}={shlex.quote(value)}")
         else:
-            self.note(name, "no variable can have this name, so it is left out.")
+            self.spec.setdefault("env", {})[name] = value
 
     def add_secret(self, name: str) -> None:
         self.spec.get("env", {}).pop(name, None)

@@ -13,7 +13,7 @@ from trainctl.spec.faults import quoted, suggest
 
 MAX_VARIABLE_BYTES = 100_000  # Linux starts no program with a variable over 128 KiB
 
-_RESERVED = re.compile(
+RESERVED_VARIABLES = re.compile(
     r"TRAINCTL_\w*|NUM_NODES|NUM_GPU_PER_NODE|NODE_RANK|(PET_)?MASTER_(ADDR|PORT)|PET_(NNODES|NODE_RANK|NPROC_PER_NODE)"
 )
 
@@ -84,7 +84,7 @@ def variable_name(name: str) -> str:
         raise ValueError("give the variable's name alone, with no '=' and no value.")
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ValueError("this is not a variable's name. Use letters, digits and '_', with no digit first.")
-    if _RESERVED.fullmatch(name):
+    if RESERVED_VARIABLES.fullmatch(name):
         raise ValueError("trainctl sets this variable itself. Remove it, or choose another name.")
     return name
 

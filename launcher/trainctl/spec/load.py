@@ -61,10 +61,6 @@ class Loaded:
     def workdir(self) -> Path:
         return (self.folder / Path(self.spec.workdir).expanduser()).resolve()
 
-    @property
-    def env_file(self) -> Path | None:
-        return self.folder / os.path.expanduser(self.spec.env_file) if self.spec.env_file else None
-
     def raise_faults(self, problems: Iterable[Problem]) -> None:
         for problem in problems:
             self.document.fault(problem.path, str(problem))

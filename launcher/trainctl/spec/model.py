@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, PrivateAttr, WithJsonSchema
 
@@ -114,6 +114,7 @@ def _python_version(typed: str) -> str:
 
 AptPackage = Annotated[str, matching(r"[a-z0-9][a-z0-9+.:-]*(=[\w.+:~*-]+)?", "one package's name", "ffmpeg")]
 HookName = Annotated[VariableName, scalar(_no_url)]
+Launcher = Literal["shell", "torchrun", "mpi", "tensorflow", "mxnet"]
 MetricPattern = Annotated[str, scalar(_metric_pattern)]
 PythonVersion = Annotated[str, scalar(_python_version), WithJsonSchema({"type": ["string", "number"]})]
 Script = Annotated[str, scalar(_script)]
@@ -261,10 +262,7 @@ class Spec(Section):
     """Shell commands, run once on each node."""
     run: Script = Field(examples=["python train.py"])
     """Shell commands, run on each node."""
-    launcher: Annotated[
-        Literal["shell", "torchrun", "mpi", "tensorflow", "mxnet"],
-        one_of("shell", "torchrun", "mpi", "tensorflow", "mxnet"),
-    ] = "shell"
+    launcher: Annotated[Launcher, one_of(*get_args(Launcher))] = "shell"
     """With any but shell, `run` is what each process executes."""
     env: Variables = Field(default_factory=dict)
     """Variables for `setup` and `run`. Values arrive exactly as typed."""

@@ -1,17 +1,14 @@
 """The spec's `sweep` block."""
 
 import contextlib
-import functools
 import json
 import math
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
     BeforeValidator,
     Field,
-    TypeAdapter,
-    ValidationError,
     WithJsonSchema,
     field_validator,
     model_serializer,
@@ -29,18 +26,17 @@ from trainctl.spec.fields import (
     Section,
     Text,
     Value,
-    VariableName,
     between,
     one_of,
     scalar,
     text,
+    variable_name,
 )
 
 MAX_TRIALS = 10_000
 MAX_DIMENSIONS = 100
 MAX_CHOICES = 1000
 
-_DISTRIBUTIONS = ("uniform", "log_uniform", "int", "log_int", "categorical")
 _SYNONYMS = {
     **dict.fromkeys(["float", "double"], "uniform"),
     **dict.fromkeys(["loguniform", "log_float", "log_uniform_values"], "log_uniform"),
@@ -68,19 +64,6 @@ def variable_for(name: str) -> str:
     return re.sub(r"\W", "_", name)
 
 
-@functools.cache
-def _variable_names() -> TypeAdapter[str]:
-    return TypeAdapter(VariableName)
-
-
-def may_be_set(variable: str) -> bool:
-    """Says whether a spec may give a value to this variable."""
-    try:
-        return bool(_variable_names().validate_python(variable))
-    except ValidationError:
-        return False
-
-
 def _setting_name(name: str) -> str:
     if not re.fullmatch(r"\+{0,2}[A-Za-z_][A-Za-z0-9_./-]*", name):  # Hydra adds a key with `+`
         raise ValueError(
@@ -88,8 +71,7 @@ def _setting_name(name: str) -> str:
         )
     if _IN_USE.fullmatch(variable := variable_for(name)):
         raise ValueError(f"this would overwrite the variable {variable}, which the job needs. Try 'hp_{name.lower()}'.")
-    if not may_be_set(variable):
-        raise ValueError("trainctl sets this variable itself. Remove it, or choose another name.")
+    variable_name(variable)  # it refuses the variables that trainctl sets
     return name
 
 
@@ -133,19 +115,15 @@ Choice = Annotated[
     WithJsonSchema({"type": ["string", "number", "boolean", "null", "array", "object"]}),
 ]
 SettingName = Annotated[str, scalar(_setting_name)]
+Distribution = Literal["uniform", "log_uniform", "int", "log_int", "categorical"]
+Goal = Literal["minimize", "maximize"]
+Sampler = Literal["auto", "tpe", "gp", "random", "grid"]
 
 
 class Range(Section):
     """The values that one setting may take."""
 
-    distribution: (
-        Annotated[
-            Literal["uniform", "log_uniform", "int", "log_int", "categorical"],
-            one_of(*_DISTRIBUTIONS),
-            BeforeValidator(_canonical),
-        ]
-        | None
-    ) = None
+    distribution: Annotated[Distribution, one_of(*get_args(Distribution)), BeforeValidator(_canonical)] | None = None
     """By default it is categorical with `values`, int if `min` and `max` are typed as integers, and else uniform."""
     min: Number | None = None
     max: Number | None = None
@@ -239,12 +217,8 @@ class Sweep(Section):
     """Trials are compared by what they log under this name."""
     rank_by: Annotated[Literal["last", "best"], one_of("last", "best")] = "last"
     """A trial's value is the last one that it logs, or the best one."""
-    goal: Annotated[Literal["minimize", "maximize"], one_of("minimize", "maximize"), BeforeValidator(_canonical)] = (
-        "minimize"
-    )
-    sampler: Annotated[
-        Literal["auto", "tpe", "gp", "random", "grid"], one_of("auto", "tpe", "gp", "random", "grid")
-    ] = "auto"
+    goal: Annotated[Goal, one_of(*get_args(Goal)), BeforeValidator(_canonical)] = "minimize"
+    sampler: Annotated[Sampler, one_of(*get_args(Sampler))] = "auto"
     """auto picks from the space and the number of trials."""
     pruner: Annotated[Literal["none", "median", "hyperband"], one_of("none", "median", "hyperband")] = "none"
     """Stops trials whose logged steps look poor."""

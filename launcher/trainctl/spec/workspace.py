@@ -29,6 +29,8 @@ GCP_REGION = r"[a-z]+-[a-z]+\d+"
 _GCP_NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 _GCP_SUBNET = rf"(projects/{GCP_PROJECT}/regions/{GCP_REGION}/subnetworks/)?{_GCP_NAME}"
 
+_GCP_BUCKET = r"(gs://)?[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]/?"
+_GCP_IDENTITY = r"[^@\s]+@[a-z0-9.-]+\.gserviceaccount\.com"
 _GUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _AZURE_NAME = r"[a-z0-9_().-]{0,89}[a-z0-9_()-]"
 _AZURE_ID = rf"/subscriptions/{_GUID}/resourcegroups/{_AZURE_NAME}/providers"
@@ -37,7 +39,16 @@ _AZURE_IDENTITY = rf"{_AZURE_ID}/microsoft\.managedidentity/userassignedidentiti
 _AZURE_BUCKET = r"(az://)?[a-z0-9]{3,24}/[a-z0-9][a-z0-9-]{1,61}[a-z0-9]/?"
 
 GcpRegion = Annotated[str, matching(GCP_REGION, "a region", "us-central1")]
+GcpIdentity = Annotated[str, matching(_GCP_IDENTITY, "a service account", "ml@acme-ml.iam.gserviceaccount.com")]
+GcpMachine = Annotated[str, matching(r"[a-z][a-z0-9]+(-[a-z0-9]+)+", "a machine type", "n2-standard-4")]
+AzureSubscription = Annotated[str, matching(_GUID, "a subscription's id", "00000000-0000-0000-0000-000000000000")]
 AzureRegion = Annotated[str, matching(r"[a-z]{4,30}\d?", "a region", "eastus")]
+AzureResourceGroup = Annotated[str, matching(_AZURE_NAME, "a resource group's name", "ml-platform", keep_case=True)]
+AzureSubnet = Annotated[str, matching(_AZURE_SUBNET, "a subnet's id", "/subscriptions/.../subnets/ml", keep_case=True)]
+AzureIdentity = Annotated[
+    str, matching(_AZURE_IDENTITY, "an identity's id", "/subscriptions/.../userAssignedIdentities/ml", keep_case=True)
+]
+AzureMachine = Annotated[str, matching(r"standard_[\w-]+", "a machine type", "Standard_D4s_v4", keep_case=True)]
 TimingName = Annotated[str, one_of(*(field.name for field in dataclasses.fields(Timings)))]
 
 
@@ -55,21 +66,11 @@ class GcpSettings(Section):
     """The default is gcloud's region, or else us-central1."""
     failover_regions: Annotated[tuple[GcpRegion, ...], ONE_OR_MANY] = ()
     """Runs may move to these regions too. Their data then leaves the workspace's region."""
-    bucket: (
-        Annotated[str, matching(r"(gs://)?[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]/?", "a bucket", "acme-runs")] | None
-    ) = None
+    bucket: Annotated[str, matching(_GCP_BUCKET, "a bucket", "acme-runs")] | None = None
     """An existing bucket for results. trainctl never changes its settings."""
     subnet: Annotated[str, matching(_GCP_SUBNET, "a subnet's name or path", "training")] | None = None
     """An existing subnet for nodes, which must let them reach each other."""
-    identity: (
-        Annotated[
-            str,
-            matching(
-                r"[^@\s]+@[a-z0-9.-]+\.gserviceaccount\.com", "a service account", "ml@acme-ml.iam.gserviceaccount.com"
-            ),
-        ]
-        | None
-    ) = None
+    identity: GcpIdentity | None = None
     """An existing service account for nodes."""
     public_ips: Flag = True
     """Give each node an address of its own, closed to inbound traffic. Otherwise `subnet` must have NAT."""
@@ -83,9 +84,7 @@ class GcpSettings(Section):
     """Whether the watchdog may move runs. The default is true, unless `external` or `bucket` is set."""
     secure_boot: Flag = False
     """Boot every VM with Secure Boot and a virtual TPM. Images then get NVIDIA's modules as Canonical signs them."""
-    builder_machine: (
-        Annotated[str, matching(r"[a-z][a-z0-9]+(-[a-z0-9]+)+", "a machine type", "n2-standard-4")] | None
-    ) = None
+    builder_machine: GcpMachine | None = None
     """The machine that bakes images. The default is the first of several with 4 vCPUs that the account can have."""
     prices: dict[Text, MachinePrice] = Field(default_factory=dict)
     """Your own prices, by machine. They win over the cloud's list prices."""
@@ -96,33 +95,19 @@ class GcpSettings(Section):
 
 
 class AzureSettings(Section):
-    subscription: (
-        Annotated[str, matching(_GUID, "a subscription's id", "00000000-0000-0000-0000-000000000000")] | None
-    ) = None
+    subscription: AzureSubscription | None = None
     """The default is $AZURE_SUBSCRIPTION_ID, or else the Azure CLI's subscription."""
     region: AzureRegion | None = None
     """The default is the Azure CLI's location, or else eastus."""
     failover_regions: Annotated[tuple[AzureRegion, ...], ONE_OR_MANY] = ()
     """Runs may move to these regions too. Their data then leaves the workspace's region."""
-    resource_group: (
-        Annotated[str, matching(_AZURE_NAME, "a resource group's name", "ml-platform", keep_case=True)] | None
-    ) = None
+    resource_group: AzureResourceGroup | None = None
     """For what is kept. It is made if it is missing, and never deleted."""
     bucket: Annotated[str, matching(_AZURE_BUCKET, "ACCOUNT/CONTAINER", "acmeml/runs")] | None = None
     """An existing blob container for results. trainctl never changes its settings."""
-    subnet: (
-        Annotated[str, matching(_AZURE_SUBNET, "a subnet's id", "/subscriptions/.../subnets/ml", keep_case=True)] | None
-    ) = None
+    subnet: AzureSubnet | None = None
     """An existing subnet for nodes, which must let them reach each other."""
-    identity: (
-        Annotated[
-            str,
-            matching(
-                _AZURE_IDENTITY, "an identity's id", "/subscriptions/.../userAssignedIdentities/ml", keep_case=True
-            ),
-        ]
-        | None
-    ) = None
+    identity: AzureIdentity | None = None
     """An existing user-assigned managed identity for nodes."""
     public_ips: Flag = True
     """Give each node an address of its own, closed to inbound traffic. Otherwise `subnet` must have NAT."""
@@ -136,9 +121,7 @@ class AzureSettings(Section):
     """Whether the watchdog may move runs. The default is true, unless `external` or `bucket` is set."""
     secure_boot: Flag = False
     """Boot every VM with Secure Boot and a virtual TPM. Images then get NVIDIA's modules as Canonical signs them."""
-    builder_machine: (
-        Annotated[str, matching(r"standard_[\w-]+", "a machine type", "Standard_D4s_v4", keep_case=True)] | None
-    ) = None
+    builder_machine: AzureMachine | None = None
     """The machine that bakes images. The default is the first of several with 4 vCPUs that the account can have."""
     prices: dict[Text, MachinePrice] = Field(default_factory=dict)
     """Your own prices, by machine. They win over the cloud's list prices."""
