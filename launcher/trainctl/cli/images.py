@@ -6,7 +6,7 @@ import typer
 
 from trainctl.cli import options
 from trainctl.cli.options import DEFAULT_SPEC, CloudName, Json, Sets, SpecPath, WorkspacePath, Yes
-from trainctl.cli.terminal import print_json, say, table
+from trainctl.cli.terminal import print_json, print_result, say, table
 from trainctl.errors import CloudError
 
 app = typer.Typer(help="Manage the disk images that nodes boot from.", no_args_is_help=True)
@@ -46,10 +46,7 @@ def bake(
 ) -> None:
     """Build a spec's boot image before its launch, unless it exists."""
     image = options.client(workspace, cloud, yes).images.bake(spec, set=sets)
-    if as_json:
-        print_json(image)
-    else:
-        say(f"The image {image.name} is ready: {image.id}")
+    print_result(image, as_json, f"The image {image.name} is ready: {image.id}")
 
 
 @app.command()
@@ -62,7 +59,4 @@ def rm(
 ) -> None:
     """Delete an image. The next launch that needs the image builds it again, from the newest base image."""
     removed = options.client(workspace, cloud, yes).images.remove(image)
-    if as_json:
-        print_json(removed)
-    else:
-        say(f"The image {removed.name} is deleted.")
+    print_result(removed, as_json, f"The image {removed.name} is deleted.")

@@ -11,28 +11,15 @@ import typer
 from typer.core import TyperGroup
 
 import trainctl
-from trainctl.cli import (
-    account,
-    cleanup,
-    control,
-    convert,
-    images,
-    launch,
-    models,
-    runs,
-    specs,
-    sweeps,
-    tracking,
-    workspace,
-)
+from trainctl.cli import account, cleanup, control, images, launch, models, runs, specs, tracking, workspace
 from trainctl.cli.terminal import say
 from trainctl.errors import TrainctlError
 
 COMMANDS_BY_TASK: dict[str, tuple[Callable[..., None], ...]] = {
-    "Prepare a run": (specs.init, convert.convert, specs.validate, specs.preview, account.gpus, specs.schema),
+    "Prepare a run": (specs.init, specs.convert, specs.validate, specs.preview, account.gpus, specs.schema),
     "Launch": (launch.up, launch.run, launch.resume),
     "Follow a run": (runs.ls, runs.status, runs.logs, runs.wait),
-    "Get results": (runs.download, tracking.metrics, tracking.compare, sweeps.trials, tracking.ui),
+    "Get results": (runs.download, tracking.metrics, tracking.compare, tracking.trials, tracking.ui),
     "Work with a live run": (control.ssh, control.traceback, control.extend, control.preempt),
     "Stop and clean up": (cleanup.destroy, cleanup.gc),
     "Manage a cloud account": (account.doctor, account.selftest, tracking.team, specs.export),

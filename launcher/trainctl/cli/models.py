@@ -7,7 +7,7 @@ import typer
 
 from trainctl.cli import options
 from trainctl.cli.options import CloudName, Json, WorkspacePath
-from trainctl.cli.terminal import number, print_json, say, table
+from trainctl.cli.terminal import number, print_json, print_result, say, table
 from trainctl.errors import CloudError
 
 if TYPE_CHECKING:
@@ -99,10 +99,7 @@ def download(
 ) -> None:
     """Copy a version's files into a folder."""
     done = options.client(workspace, cloud).models.download(model, into)
-    if as_json:
-        print_json(done)
-    else:
-        say(f"Downloaded {len(done.files)} file(s) of {done.name}@{done.version} to {into}.")
+    print_result(done, as_json, f"Downloaded {len(done.files)} file(s) of {done.name}@{done.version} to {into}.")
 
 
 @app.command()

@@ -8,7 +8,7 @@ import typer
 
 from trainctl.cli import options
 from trainctl.cli.options import CloudName, FromCheckpoint, Json, Node, RunName, WorkspacePath
-from trainctl.cli.terminal import json_list, print_json, say
+from trainctl.cli.terminal import json_list, print_json, print_result, say
 from trainctl.errors import CloudError
 
 if TYPE_CHECKING:
@@ -120,7 +120,4 @@ def download(
     """Copy a run's outputs into a folder."""
     handle = options.client(workspace, cloud).get(run)
     done = handle.download(into, checkpoint=checkpoint, from_checkpoint=number, attempt=attempt, node=node)
-    if as_json:
-        print_json(done)
-    else:
-        say(f"Downloaded {len(done.files)} file(s) to {into}.")
+    print_result(done, as_json, f"Downloaded {len(done.files)} file(s) to {into}.")

@@ -8,7 +8,7 @@ import typer
 
 from trainctl.cli import options
 from trainctl.cli.options import DEFAULT_SPEC, CloudName, Json, Sets, SpecPath, WorkspacePath
-from trainctl.cli.terminal import print_json, say
+from trainctl.cli.terminal import print_json, print_result, say
 from trainctl.errors import UsageError
 
 if TYPE_CHECKING:
@@ -23,6 +23,22 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write them.")] = 
     say(f"Wrote {' and '.join(map(str, written))}. Run it with: trainctl up {written[0]}")
 
 
+def convert(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The other launcher's YAML or JSON file.")],
+    as_json: Json = False,
+) -> None:
+    """Print a spec for a SkyPilot task, a W&B sweep, a Vertex AI job or a DeepSquare workflow."""
+    from trainctl.convert import convert_file
+
+    conversion = convert_file(file)
+    if as_json:
+        print_json(conversion.as_json())
+    else:
+        typer.echo(conversion.text.encode(), nl=False)  # a spec is UTF-8, whatever the locale
+    for note in conversion.notes:
+        say(f"note: {note}", err=True)
+
+
 def validate(
     spec: SpecPath = DEFAULT_SPEC,
     cloud: CloudName = None,
@@ -32,10 +48,7 @@ def validate(
 ) -> None:
     """Report every fault in a spec and its workspace file."""
     resolved = options.client(workspace, cloud).validate(spec, set=sets)
-    if as_json:
-        print_json(resolved)
-    else:
-        say(f"{spec} is valid.")
+    print_result(resolved, as_json, f"{spec} is valid.")
 
 
 def preview(
@@ -86,10 +99,8 @@ def export(
     """Write a Terraform or Pulumi project that starts the run."""
     client = options.client(workspace, cloud)
     written = client.export(spec, to.value, into, set=sets, existing_workspace=existing, baked=baked)
-    if as_json:
-        print_json(written)
-    else:
-        say(f"Wrote a {to.value.capitalize()} project to {into}. Its README.md says how to apply it.")
+    text = f"Wrote a {to.value.capitalize()} project to {into}. Its README.md says how to apply it."
+    print_result(written, as_json, text)
 
 
 def schema(

@@ -39,6 +39,13 @@ def print_json(document: object) -> None:
     typer.echo(json.dumps(document, indent=2))
 
 
+def print_result(document: object, as_json: bool, text: str) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        say(text)
+
+
 @contextmanager
 def json_list() -> Iterator[Callable[[object], None]]:
     """Prints each item as it comes, for a list too long to hold."""

@@ -3,13 +3,14 @@
 import dataclasses
 import json
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from trainctl.cli import options
-from trainctl.cli.options import CloudName, Json, Node, RunName, WorkspacePath
-from trainctl.cli.terminal import escape_control, json_list, number, print_json, say, table
+from trainctl.cli.options import CloudName, Json, Node, RunName, WorkspacePath, Yes
+from trainctl.cli.terminal import Terminal, escape_control, json_list, number, print_json, say, table
 from trainctl.errors import CloudError, UsageError
 
 if TYPE_CHECKING:
@@ -86,6 +87,33 @@ def compare(
     say(table(sections[0] + sections[1] + blank + sections[2]).rstrip())
     if not compared.differences and len(runs) > 1:
         say("\nTheir specs, parameters and code are the same.")
+
+
+def trials(
+    run: RunName = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the study for Optuna: SQLite if it ends in .db.")
+    ] = None,
+    yes: Yes = False,
+    cloud: CloudName = None,
+    workspace: WorkspacePath = None,
+    as_json: Json = False,
+) -> None:
+    """List a sweep's trials."""
+    from trainctl.cli import scoreboard
+    from trainctl.reports.summary import study_of
+
+    handle = options.client(workspace, cloud, yes).get(run)
+    if export:
+        Terminal().note(f"Wrote the study. Open it with: optuna-dashboard {handle.export_study(export)}")
+    if as_json:
+        print_json(handle.trials())
+        return
+    board = scoreboard.Scoreboard(*study_of(handle._stored))
+    if not board.study.trials:
+        say("It was purged." if handle._stored.launch.is_purged() else "No trial has begun.", err=True)
+    elif not export:
+        say(f"{board.table(board.study.trials)}\n\n{board.standing()}")
 
 
 def team(
