@@ -63,7 +63,7 @@ class Client:
 
     def convert(self, file: AnyPath) -> Result:
         """Turns another launcher's file into a `spec`. `notes` names what differs, or could not be carried over."""
-        from trainctl.convert import convert_file
+        from trainctl.convert.conversion import convert_file
 
         return Result.of(convert_file(to_path(file)).as_json())
 

@@ -28,7 +28,7 @@ def convert(
     as_json: Json = False,
 ) -> None:
     """Print a spec for a SkyPilot task, a W&B sweep, a Vertex AI job or a DeepSquare workflow."""
-    from trainctl.convert import convert_file
+    from trainctl.convert.conversion import convert_file
 
     conversion = convert_file(file)
     if as_json:

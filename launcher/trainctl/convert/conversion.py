@@ -13,6 +13,7 @@ from trainctl.convert.skypilot import task
 from trainctl.errors import UsageError
 from trainctl.spec import foreign
 from trainctl.spec.check import check
+from trainctl.spec.faults import either
 from trainctl.spec.model import Spec
 from trainctl.spec.python_values import document_of
 
@@ -76,5 +77,4 @@ def _one_job(documents: list[Any]) -> dict[str, Any]:
 def _why_unknown(data: dict[str, Any]) -> str:
     if data.keys() & {"run", "hpo_meta", "job_meta"}:
         return "it has fields of trainctl's own, so it seems to be a spec already. Check it with 'trainctl validate'."
-    *others, last = _CONVERTERS
-    return f"it is not {', '.join(others)} or {last}. Write a spec by hand, starting from 'trainctl init'."
+    return f"it is not {either(_CONVERTERS)}. Write a spec by hand, starting from 'trainctl init'."

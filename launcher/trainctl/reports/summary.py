@@ -1,9 +1,11 @@
 """What `--json` says of a run. Keys may be added, and none may change."""
 
 import dataclasses
+import re
 from datetime import datetime, timezone
 from typing import Any
 
+from trainctl.records.job import Job
 from trainctl.records.journal import TrialState
 from trainctl.records.metrics import Latest
 from trainctl.records.nodes import Failure
@@ -12,13 +14,19 @@ from trainctl.records.status import Status
 from trainctl.records.study import Study, Trial
 from trainctl.reports.attempts import AttemptSummary, attempt_history, last_progress
 from trainctl.reports.placement import time_split, wait_of
-from trainctl.reports.settings import settings_of
 from trainctl.reports.warnings import warnings
 from trainctl.runs.restore_points import state_of
 from trainctl.runs.run import Run
 from trainctl.store.metrics import read_latest
 
 Summary = dict[str, Any]
+_ARGUMENT = re.compile(
+    r"""
+    (?<!\S) (?: --(?P<option>[A-Za-z][\w.-]*) (?:=|[ ]+) | (?P<assigned>[A-Za-z][\w.]*)= )
+    (?P<value> (?:-[\d.]|[\w./]) [\w./:,+-]* ) (?=[\s;]|$)
+    """,
+    re.VERBOSE,
+)
 
 
 def latest(run: Run, status: Status) -> Latest:
@@ -73,7 +81,7 @@ def summary(run: Run, status: Status) -> Summary:
         "step": last.step,
         "git": job.git and dataclasses.asdict(job.git),
         "labels": job.labels,
-        "settings": settings_of(run.launch.job) | _searched_settings(run, status),
+        "settings": _given_settings(run.launch.job) | _searched_settings(run, status),
         "purged": bool(outcome) and run.launch.is_purged(),
         "on_demand_cost_usd": None if job.on_demand_usd is None else round(status.node_hours * job.on_demand_usd, 4),
         "cost_usd": None if status.cost_usd is None else round(status.cost_usd, 4),
@@ -84,6 +92,12 @@ def summary(run: Run, status: Status) -> Summary:
         "outputs": run.outputs_url,
         "sweep": _sweep(job.sweep, status.study, status) if job.sweep and status.study else None,
     }
+
+
+def _given_settings(job: Job) -> dict[str, str]:
+    """Returns the spec's `env`, and what its `run` has as `--name value`, `--name=value` or `name=value`."""
+    arguments = {match["option"] or match["assigned"]: match["value"] for match in _ARGUMENT.finditer(job.run)}
+    return {**job.spec.get("env", {}), **arguments}
 
 
 def _searched_settings(run: Run, status: Status) -> dict[str, Any]:

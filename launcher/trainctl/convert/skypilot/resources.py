@@ -4,11 +4,13 @@ import math
 import re
 from dataclasses import replace
 
-from trainctl.convert import machines, regions
+from trainctl.clouds import open_cloud
+from trainctl.convert import machines
 from trainctl.convert.draft import Draft
 from trainctl.convert.fields import Fields, Inexpressible
-from trainctl.spec.model import Gpus
-from trainctl.spec.workspace import REMOTE_CLOUDS
+from trainctl.spec.load import load_workspace
+from trainctl.spec.model import Gpus, Spec
+from trainctl.spec.workspace import FILE_NAME, REMOTE_CLOUDS
 
 DEFAULT_DISK_GB = 256
 _LEFT_OUT = {
@@ -22,7 +24,7 @@ def convert(task: Fields, draft: Draft) -> None:
     choice, gpus = _choice(task, draft)
     cloud, region, zone = _infra(choice)
     if cloud in REMOTE_CLOUDS:
-        regions.place(draft, "resources", cloud, region, zone)
+        _place(draft, cloud, region, zone)
     elif cloud or region or zone:
         where = "/".join(filter(None, [cloud, region, zone]))
         draft.note("resources", f"the task is for {where}, and trainctl runs on GCP, Azure or this machine instead.")
@@ -69,6 +71,23 @@ def _is_elsewhere(option: dict[str, object]) -> bool:
 def _infra(choice: Fields) -> tuple[str, str, str]:
     cloud, region, zone, *_ = [*choice.text("infra").replace("*", "").split("/"), "", ""]
     return choice.text("cloud", cloud).lower(), choice.text("region", region), choice.text("zone", zone)
+
+
+def _place(draft: Draft, cloud: str, region: str, zone: str) -> None:
+    """Carries over a region or a zone. A spec names zones only, and the workspace file chooses the regions."""
+    if not (region or zone):
+        return
+    offered = open_cloud(cloud, load_workspace(None)).machines.zones(Spec(run="true"))
+    if zone in offered:
+        draft.put("zones", [zone])
+    elif not zone and region in offered.values():
+        if len(set(offered.values())) > 1:
+            draft.put("zones", [name for name, its_region in offered.items() if its_region == region])
+    else:
+        advice = f"To run there, put '{cloud}: {{region: {region or zone.rpartition('-')[0]}}}' in {FILE_NAME}"
+        if zone:
+            advice += f", and 'zones: [{zone}]' in the spec"
+        draft.note("resources", f"{zone or region} is not in this folder's workspace, so it is left out. {advice}.")
 
 
 def _gpus(accelerators: object, draft: Draft) -> list[Gpus]:
