@@ -7,10 +7,10 @@ from pathlib import Path
 from trainctl.records.job import Git
 
 
-def run_git(folder: Path, *arguments: str) -> str:
+def run_git(folder: Path, *arguments: str, timeout: float = 60) -> str:
     """Returns what git prints, or nothing if it fails or is not installed."""
     try:
-        result = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=True, timeout=60)
+        result = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=True, timeout=timeout)
     except (OSError, subprocess.SubprocessError):
         return ""
     return os.fsdecode(result.stdout)
@@ -18,11 +18,7 @@ def run_git(folder: Path, *arguments: str) -> str:
 
 def git_state(folder: Path) -> Git | None:
     """Returns None if there is no git, repository or commit. Only changes inside `folder` make it dirty."""
-    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "status", "--porcelain=v2", "--branch"]
-    try:
-        git = subprocess.run([*command, "--untracked-files=normal", "."], cwd=folder, capture_output=True, timeout=30)
-    except (OSError, subprocess.SubprocessError):
-        return None
-    lines = git.stdout.decode(errors="replace").splitlines()
+    status = ["--no-optional-locks", "-c", "core.fsmonitor=false", "status", "--porcelain=v2", "--branch"]
+    lines = run_git(folder, *status, "--untracked-files=normal", ".", timeout=30).splitlines()
     commit = next((line.split()[2] for line in lines if line.startswith("# branch.oid ")), "(initial)")
     return None if commit == "(initial)" else Git(commit, any(not line.startswith("#") for line in lines))

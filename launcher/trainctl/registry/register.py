@@ -115,11 +115,12 @@ def files_of(model: Model) -> dict[str, Item]:
     version = model.version
     stored = model.cloud.bucket.items(version.folder)
     present = {keys.unescape(item.key.removeprefix(f"{version.folder}/")): item for item in stored}
-    items = {file.path: present.get(file.path) for file in version.files}
+    files = {}
     for file in version.files:
-        if not (item := items[file.path]) or item.size != file.size or not is_inside(file.path):
+        if not (item := present.get(file.path)) or item.size != file.size or not is_inside(file.path):
             raise RecordError(f"{model.label} is damaged: {file.path} is not as registered. Use another version.")
-    return {path: item for path, item in items.items() if item}
+        files[file.path] = item
+    return files
 
 
 def download_model(model: Model, into: Path, progress: Progress) -> Downloaded:

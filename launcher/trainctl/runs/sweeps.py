@@ -3,7 +3,7 @@
 import functools
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from trainctl.clouds.base import Cloud
@@ -68,13 +68,11 @@ class SweepStatus(Status):
 
 @dataclass(eq=False)
 class SweepRun(Run):
+    _stores: dict[str, RunStore] = field(default_factory=dict, init=False, repr=False)
+
     @functools.cached_property
     def journal(self) -> StudyStore:
         return StudyStore(self.store.bucket, self.job)
-
-    @functools.cached_property
-    def _stores(self) -> dict[str, RunStore]:
-        return {}
 
     def _store(self, part_id: str) -> RunStore:
         return self._stores.get(part_id) or self._stores.setdefault(part_id, RunStore(self.store.bucket, part_id))

@@ -236,9 +236,8 @@ class Bucket:
         return None
 
     def exists(self, key: str) -> bool:
-        with contextlib.suppress(NoSuchBucket), self._failing("read", key), contextlib.suppress(FileNotFoundError):
-            obstore.head(self._records, key)
-            return True
+        with contextlib.suppress(NoSuchBucket):
+            return self.head(key) is not None
         return False
 
     def head(self, key: str) -> Item | None:

@@ -1,1 +1,1 @@
-"""`trainctl ui`: the queries of `views` as JSON, and the static page that draws them."""
+"""`trainctl ui`: the queries of `reports` as JSON, and the static page that draws them."""
