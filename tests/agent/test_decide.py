@@ -21,9 +21,12 @@ from trainctl.agent.protocol.decide import (
 )
 from trainctl.agent.protocol.decide import decide as decide_on
 from trainctl.agent.protocol.liveness import Liveness
+from trainctl.agent.protocol.peers import PeerWatcher
 from trainctl.records.log import Cause, Close, End, History, Member, Outcome, Start, Stop
 from trainctl.records.nodes import Failure, Heartbeat, Phase, RankResult, Verdict
 from trainctl.records.reasons import Reason
+from trainctl.store.bucket import Bucket
+from trainctl.store.run import RunStore
 
 NOW = 2000.0
 CRASH = Failure("vm-1", 1, 7, NOW, ("boom",))
@@ -168,3 +171,14 @@ def test_silence_is_counted_on_the_observers_clock_and_not_while_it_was_blind():
     assert liveness.lost == set()
     liveness.observe({"a": "2", "old": "1"}, 131)
     assert (liveness.live, liveness.lost) == ({"me"}, {"a", "old"})
+
+
+def test_a_shortage_is_counted_from_when_it_was_first_seen(tmp_path):
+    run, now = RunStore(Bucket.folder(tmp_path), job().id), 0
+    watcher = PeerWatcher(job(nodes=1), run, "a", lambda: now)
+    run.put_heartbeat(beat("a", "vm-0"))
+    watcher.look(0)
+    run.put_heartbeat(beat("a", "vm-0", phase=Phase.LEAVING))
+    for now, short_for in ((20, 0), (25, 5)):  # noqa: B007
+        watcher.look(0)
+        assert watcher.peers.short_for == short_for

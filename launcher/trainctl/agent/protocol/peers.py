@@ -26,7 +26,8 @@ class PeerWatcher:
         self._liveness = Liveness(node, job.timings.lost_after)
         self._beats: dict[str, tuple[str, Heartbeat]] = {}
         self._listed = self._asked = -math.inf
-        self._began = self._complete = self._clock()
+        self._began = self._clock()
+        self._short_since: float | None = None
         self._marks: dict[int, dict[int, RankResult]] = {}
         self._marks_read = (0, -math.inf)
         self._unsteady = (self._began, 0)
@@ -98,7 +99,7 @@ class PeerWatcher:
         versions = {item.name: item.version for item in self._run.heartbeats()}
         self._liveness.observe(versions, now)
         if not self._liveness.leading:
-            self.peers, self._complete = None, now
+            self.peers, self._short_since = None, None
             return
         # During an attempt only a heartbeat's VM matters, and that never changes.
         live = self._liveness.live & versions.keys()
@@ -108,10 +109,14 @@ class PeerWatcher:
                 self._beats[node] = (versions[node], beat)
         beats = tuple(self._beats[node][1] for node in live if node in self._beats)
         short = forming and len(present(beats)) < self._job.nodes
+        # The reading before this one may be long ago, so a shortage is counted from when it was first seen.
         if not short:
-            self._complete = now
+            self._short_since = None
+        elif self._short_since is None:
+            self._short_since = now
         boot_failure = None
         if short and now - self._asked >= self._job.timings.heartbeat:
             boot_failure = self._run.boot_failure()
             self._asked = self._asked if boot_failure else now
-        self.peers = Peers(beats, self._liveness.lost, now - self._complete, boot_failure)
+        short_for = 0 if self._short_since is None else now - self._short_since
+        self.peers = Peers(beats, self._liveness.lost, short_for, boot_failure)
