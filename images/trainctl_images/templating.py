@@ -1,9 +1,14 @@
 """The templates, and the files that travel as they are."""
 
+import functools
 import textwrap
 from importlib import resources
+from typing import TYPE_CHECKING
 
 import yaml
+
+if TYPE_CHECKING:
+    import jinja2
 
 
 def packaged(name: str) -> str:
@@ -18,7 +23,9 @@ def _yaml_text(text: str, indent: int) -> str:
     return yaml.safe_dump(text, default_style='"', width=2**30).strip()
 
 
-def render(template: str, **values: object) -> str:
+@functools.cache
+def _templates() -> "jinja2.Environment":
+    """There is one environment, since it keeps the templates that it has compiled."""
     import jinja2  # slow to load, and `validate` seldom renders
 
     templates = jinja2.Environment(
@@ -29,4 +36,8 @@ def render(template: str, **values: object) -> str:
         comment_start_string="{##",
     )
     templates.filters["yaml_text"] = _yaml_text
-    return templates.get_template(template).render(**values)
+    return templates
+
+
+def render(template: str, **values: object) -> str:
+    return _templates().get_template(template).render(**values)
