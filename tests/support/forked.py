@@ -6,28 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-import trainctl
-
-_NOT_FOR_COMMANDS = {"__main__", "agent", "sdk", "starter", "web"}
-_OF_PROVIDERS = [
-    *(f"pulumi_gcp.{name}" for name in ("compute", "cloudscheduler", "projects", "storage", "workflows")),
-    *(f"pulumi_azure_native.{name}" for name in ("authorization", "compute", "logic", "network", "resources")),
-]
-
-
-def _modules():
-    """What commands import. A module that is not installed is passed over."""
-    modules = ["pytest", "azure.identity", *_OF_PROVIDERS]
-    package = Path(trainctl.__file__).parent
-    for path in sorted(package.rglob("*.py")):
-        parts = path.relative_to(package.parent).with_suffix("").parts
-        if not _NOT_FOR_COMMANDS.intersection(parts):
-            modules.append(".".join(parts).removesuffix(".__init__"))
-    return modules
-
-
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(_modules())
+_CONTEXT.set_forkserver_preload(["tests.support.preloaded"])
 
 
 def starts_alike(env):

@@ -2,18 +2,21 @@
 
 import io
 import os
+import pickle
 import shutil
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
-import torch
-
 from tests.support.user import REPOSITORY, write_files
 
 _BRAKED = """
-import os, pathlib, time
+import os, pathlib, pickle, sys, time, types
+
+# Importing scikit-learn, only for its data, would take a quarter of each rank's start.
+digits = pickle.loads(pathlib.Path("digits.pickle").read_bytes())
+sys.modules["sklearn.datasets"] = types.SimpleNamespace(load_digits=lambda return_X_y: digits)
 import train, trainctl
 
 outside, log = pathlib.Path(os.environ["OUTSIDE"]), trainctl.log
@@ -37,7 +40,7 @@ class Training:
         self._user, self._outside = user, outside
         self._arguments = ["--steps", str(steps), "--every", str(every)]
         shutil.copy(REPOSITORY / "stacks/spot/train.py", user.folder)
-        write_files(user.folder, {"braked.py": _BRAKED})
+        write_files(user.folder, {"braked.py": _BRAKED, "digits.pickle": _digits()})
         env = {"OUTSIDE": str(outside), "OMP_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
         user.spec(
             f"torchrun braked.py {' '.join(self._arguments)}", nodes=2, resources={"spot": True}, env=env, **fields
@@ -62,8 +65,16 @@ class Training:
         return weights((folder / "model.pt").read_bytes())
 
 
+def _digits():
+    from sklearn.datasets import load_digits
+
+    return pickle.dumps(load_digits(return_X_y=True))
+
+
 def weights(data):
     """As bytes, so that equal means bit-identical."""
+    import torch
+
     return {name: tensor.numpy().tobytes() for name, tensor in torch.load(io.BytesIO(data)).items()}
 
 
