@@ -31,7 +31,7 @@ from trainctl.system import endpoints
 
 if TYPE_CHECKING:
     from obstore import Attributes, BytesStream, GetOptions, GetResult, ObjectMeta
-    from obstore.store import AzureCredential, ClientConfig, GCSCredential, RetryConfig
+    from obstore.store import ClientConfig, RetryConfig
 
 PART_SIZE = 16 * 2**20
 MAX_PARTS = 9000  # GCS allows 10,000
@@ -177,12 +177,7 @@ class Bucket:
     @classmethod
     def served_by(cls, url: str, host: str, kind: Callable[..., Store], **settings: Any) -> "Bucket":
         """Opens a bucket outside the workspace, such as one that holds an input."""
-
-        def store(limits: RequestLimits) -> Store:
-            client, retry = _http_options(host, limits)
-            return kind(**settings, client_options=client, retry_config=retry)
-
-        bucket = cls(url, store, record_limits=FOREIGN_RECORDS)
+        bucket = cls(url, functools.partial(_open_over_http, kind, host, **settings), record_limits=FOREIGN_RECORDS)
         bucket._store(FOREIGN_RECORDS)  # the caller expects settings of the wrong form to be refused now
         return bucket
 
@@ -190,14 +185,9 @@ class Bucket:
     def gcs(cls, name: str, token: Callable[[], str]) -> "Bucket":
         """Opens a GCS bucket. `token` is called again every few minutes, so it should cache."""
 
-        def credential() -> "GCSCredential":
-            return {"token": token(), "expires_at": _soon()}
-
-        def store(limits: RequestLimits) -> GCSStore:
-            client, retry = _http_options(host := endpoints.google_objects(), limits)
-            return GCSStore(
-                name, base_url=host, credential_provider=credential, client_options=client, retry_config=retry
-            )
+        def store(limits: RequestLimits) -> Store:
+            host, credential = endpoints.google_objects(), _credentials(token)
+            return _open_over_http(GCSStore, host, limits, bucket=name, base_url=host, credential_provider=credential)
 
         return cls(f"gs://{name}", store, _JSON)
 
@@ -206,17 +196,11 @@ class Bucket:
         """`name` is ACCOUNT/CONTAINER. A missing account has no host to say so, hence `is_missing`."""
         account, container = name.split("/")
 
-        def credential() -> "AzureCredential":
-            return {"token": token(), "expires_at": _soon()}
-
-        def store(limits: RequestLimits) -> AzureStore:
-            client, retry = _http_options(host := endpoints.azure_blobs(account), limits)
-            return AzureStore(
-                container,
-                config={"account_name": account, "endpoint": host, "use_emulator": False, "skip_signature": False},
-                credential_provider=credential,
-                client_options=client,
-                retry_config=retry,
+        def store(limits: RequestLimits) -> Store:
+            host, credential = endpoints.azure_blobs(account), _credentials(token)
+            config = {"account_name": account, "endpoint": host, "use_emulator": False, "skip_signature": False}
+            return _open_over_http(
+                AzureStore, host, limits, container_name=container, config=config, credential_provider=credential
             )
 
         return cls(f"az://{name}", store, _JSON, is_missing)
@@ -246,8 +230,7 @@ class Bucket:
         return None
 
     def has_any(self, folder: str) -> bool:
-        with self._failing("list", folder):
-            return bool(next(obstore.list(self._records, folder or None, chunk_size=1), None))
+        return self.size_of(folder, most_objects=1) is not None
 
     def size_of(self, folder: str, most_objects: int) -> int | None:
         """Adds up the sizes of the folder's first objects. Returns None if it has none."""
@@ -416,11 +399,12 @@ def _item(meta: "ObjectMeta") -> Item:
     return Item(meta["path"], meta["size"], meta["e_tag"] or "", meta["last_modified"].timestamp())
 
 
-def _soon() -> datetime:
-    return datetime.now(timezone.utc) + timedelta(minutes=6)  # obstore renews a token five minutes before its expiry
+def _credentials(token: Callable[[], str]) -> Callable[[], dict[str, Any]]:
+    """obstore renews a token five minutes before its expiry."""
+    return lambda: {"token": token(), "expires_at": datetime.now(timezone.utc) + timedelta(minutes=6)}
 
 
-def _http_options(host: str, limits: RequestLimits) -> tuple["ClientConfig", "RetryConfig"]:
+def _open_over_http(kind: Callable[..., Store], host: str, limits: RequestLimits, **settings: Any) -> Store:
     client: ClientConfig = {"allow_http": host.startswith("http:"), "timeout": timedelta(seconds=limits.total)}
     if limits.silence:
         client["read_timeout"] = timedelta(seconds=limits.silence)
@@ -429,7 +413,7 @@ def _http_options(host: str, limits: RequestLimits) -> tuple["ClientConfig", "Re
         "retry_timeout": timedelta(seconds=2 * limits.silence if limits.silence else limits.total),
         "backoff": {"init_backoff": timedelta(seconds=0.3), "max_backoff": timedelta(seconds=5), "base": 2},
     }
-    return client, retry
+    return kind(**settings, client_options=client, retry_config=retry)
 
 
 def read_record(bucket: Bucket, kind: type[T], key: str) -> T | None:
