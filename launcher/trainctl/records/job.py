@@ -301,10 +301,6 @@ class Lease:
 
     expires: str
 
-    @classmethod
-    def until(cls, moment: float) -> "Lease":
-        return cls(rfc3339(moment))
-
     @property
     def moment(self) -> float:
         return datetime.fromisoformat(self.expires.replace("Z", "+00:00")).timestamp()

@@ -1,12 +1,11 @@
 """Reads and writes one run's records."""
 
 import re
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from trainctl.errors import RecordError
 from trainctl.records import codec, keys
-from trainctl.records.job import Cleanup, Job, Lease
+from trainctl.records.job import Cleanup, Job, Lease, rfc3339
 from trainctl.records.log import Attempt, Entry, History, decode_entry, encode_entry
 from trainctl.records.moves import Ended
 from trainctl.records.nodes import BootFailure, Heartbeat, LastStart, NodeWarning, RankResult, Verdict
@@ -59,20 +58,16 @@ class RunStore:
 
     def replay(self) -> History:
         """Reads the entries that have been appended since the last call. From far behind, it skips to the snapshot."""
-        began = self.history.length
-        for _ in self._new_entries():
-            if self.history.length == began + FAR_BEHIND and self._skip_to_snapshot():
-                deque(self._new_entries(), 0)
-                break
-        return self.history
+        return self._replay(snapshot_at=self.history.length + FAR_BEHIND)
 
-    def _new_entries(self) -> Iterator[None]:
-        """Adds one entry to the history at each step."""
+    def _replay(self, snapshot_at: int | None) -> History:
         for data, where in () if self.history.outcome else following(self.bucket, self.keys.slot, self.history.length):
             self.history = self.history.after(decode_entry(data, where))
             if self.history.outcome:
-                return
-            yield
+                break
+            if self.history.length == snapshot_at and self._skip_to_snapshot():
+                return self._replay(snapshot_at=None)
+        return self.history
 
     def _skip_to_snapshot(self) -> bool:
         try:
@@ -108,7 +103,7 @@ class RunStore:
         return lease.moment if lease else None
 
     def put_lease(self, expires: float) -> None:
-        self.bucket.put(self._group.lease, codec.encode(Lease.until(expires)))
+        self.bucket.put(self._group.lease, codec.encode(Lease(rfc3339(expires))))
 
     def route(self) -> Route | None:
         return read_record(self.bucket, Route, self._group.route)

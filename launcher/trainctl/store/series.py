@@ -1,5 +1,6 @@
 """Reading objects that are numbered without gaps. A listing costs ten reads, and grows with the run."""
 
+import bisect
 from collections.abc import Callable, Iterator
 
 from trainctl.store.bucket import Bucket, in_parallel
@@ -28,7 +29,4 @@ def count_while(holds: Callable[[int], bool]) -> int:
     present, absent = 0, 1
     while holds(absent):
         present, absent = absent, 2 * absent
-    while absent - present > 1:
-        middle = (present + absent) // 2
-        present, absent = (middle, absent) if holds(middle) else (present, middle)
-    return present
+    return present + bisect.bisect_left(range(present + 1, absent), True, key=lambda number: not holds(number))
