@@ -12,7 +12,6 @@ from trainctl_infra.failover.records import NEVER, Route
 
 BENEFIT_OF_THE_DOUBT = 4 * 3600
 """Each placement is credited with this many seconds of training, so that one early loss does not condemn it."""
-RENEWALS_PER_LEASE = 20
 RENEWALS_PER_HOLD = 3
 
 
@@ -75,6 +74,4 @@ def _hold_until(job: Job, history: History, now: float) -> int:
     if attempt is None or (attempt.end and now - attempt.end.at > timings.upload_patience):
         return 0
     # If the first node is the one that is lost, the next takes over only after `lost_after`.
-    return job.since_launch(now) + math.ceil(
-        timings.lost_after + RENEWALS_PER_HOLD * timings.lease / RENEWALS_PER_LEASE
-    )
+    return job.since_launch(now) + math.ceil(timings.lost_after + RENEWALS_PER_HOLD * timings.renewal)

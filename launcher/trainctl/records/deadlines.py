@@ -5,7 +5,7 @@ import math
 from trainctl.records import keys
 from trainctl.records.hardware import Purchase
 from trainctl.records.job import Job
-from trainctl.records.log import History
+from trainctl.records.log import History, Stop
 from trainctl.records.reasons import Reason
 
 
@@ -37,6 +37,12 @@ def last_moment_to_stop(job: Job, history: History) -> float:
 
 def ends_with_its_vms(job: Job, history: History) -> bool:
     return last_moment_to_stop(job, history) <= _time_limit(job, history)
+
+
+def stop_at_limit(job: Job, history: History, is_over_budget: bool, now: float) -> Stop | None:
+    if now >= deadline_of(job, history):
+        return Stop(now, job.deadline_reason, time_limit_message(job, history))
+    return Stop(now, Reason.COST_LIMIT, limit_message(job, Reason.COST_LIMIT)) if is_over_budget else None
 
 
 def time_limit_message(job: Job, history: History) -> str:

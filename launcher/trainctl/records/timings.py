@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 STEADY_FACTOR = 5
 """In a steady attempt, logs and metrics are sent this many times less often. A request costs the same at any size."""
+RENEWALS_PER_LEASE = 20
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,11 @@ class Timings:
     def compute_poll(self) -> float:
         """A launcher that waits for VMs asks about them this often. Azure allows 12 reads of one a minute."""
         return 2 * self.heartbeat
+
+    @property
+    def renewal(self) -> float:
+        """The lease and the route are written again this often."""
+        return self.lease / RENEWALS_PER_LEASE
 
     def poll_after(self, seconds: float) -> float:
         """Nodes meet in their first two seconds, and a typo ends a run in them, so polls are more frequent then."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from trainctl.agent.runtime.state import Restore, Task
-from trainctl.records.deadlines import deadline_of, ends_with_its_vms, limit_message, time_limit_message
+from trainctl.records.deadlines import deadline_of, ends_with_its_vms, stop_at_limit
 from trainctl.records.faults import Fault
 from trainctl.records.job import Job
 from trainctl.records.log import (
@@ -192,10 +192,8 @@ def _stop(world: ClusterView) -> Append | None:
         return None
     if job.flex_start and world.history.granted is None:
         return Append(Granted(me.booted))
-    if now >= world.deadline:
-        return Append(Stop(now, job.deadline_reason, time_limit_message(job, world.history)))
-    if world.is_over_budget:
-        return Append(Stop(now, Reason.COST_LIMIT, limit_message(job, Reason.COST_LIMIT)))
+    if stop := stop_at_limit(job, world.history, world.is_over_budget, now):
+        return Append(stop)
     if me.setup_failure and not me.noticed:
         return Append(me.setup_failure)
     if peers and not world.history.open_attempt:

@@ -5,7 +5,6 @@ import math
 
 from trainctl.agent.protocol.loop import Clock
 from trainctl.errors import CloudError
-from trainctl.failover.policy import RENEWALS_PER_LEASE
 from trainctl.records.keeping import kept_until
 from trainctl.records.log import Outcome
 from trainctl.records.reasons import Reason
@@ -44,12 +43,8 @@ class Keeper:
             self._kept.append(Outcome(now, Reason.LOST, "The cloud took a node away."))
         elif now >= self._until:
             self._kept.append(Outcome(now, Reason.TIME_LIMIT, "Their time was over."))
-        elif self._is_lease_due():
+        elif self._leased_until != self._until or self._clock.monotonic() - self._checked >= self._job.timings.renewal:
             self._renew_lease()
-
-    def _is_lease_due(self) -> bool:
-        interval = self._job.timings.lease / RENEWALS_PER_LEASE
-        return self._leased_until != self._until or self._clock.monotonic() - self._checked >= interval
 
     def _renew_lease(self) -> None:
         """The lease ends with the kept time, so the watchdog keeps to that if the agents die.

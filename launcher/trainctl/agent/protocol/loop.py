@@ -35,7 +35,6 @@ from trainctl.agent.runtime.state import Restore
 from trainctl.agent.telemetry.notifier import Notifier
 from trainctl.errors import CloudError
 from trainctl.failover.followers import tell_followers
-from trainctl.failover.policy import RENEWALS_PER_LEASE
 from trainctl.records.checkpoints import shown
 from trainctl.records.job import Job
 from trainctl.records.log import FINAL, Cause, Close, End, Outcome
@@ -74,7 +73,7 @@ def finalize(job: Job, run: RunStore, outcome: Outcome, host: Host, clock: Clock
         run.put_ended(job, outcome.reason, outcome.at)
 
     def expire_lease() -> None:
-        if (run.lease_expires() or math.inf) > clock.time() + job.timings.lease / RENEWALS_PER_LEASE:
+        if (run.lease_expires() or math.inf) > clock.time() + job.timings.renewal:
             run.put_lease(clock.time())
 
     # The watchdog acts on `ended` at once, and it cannot delete the secrets.
@@ -351,8 +350,7 @@ class Agent:
                 self._run.put_snapshot(self._job.keep)
 
     def _renew_lease(self) -> None:
-        lease = self._job.timings.lease
-        if self._watcher.is_first and self._clock.monotonic() - self._renewed >= lease / RENEWALS_PER_LEASE:
+        if self._watcher.is_first and self._clock.monotonic() - self._renewed >= self._job.timings.renewal:
             with log_and_suppress(CloudError):
-                self._run.put_lease(self._clock.time() + lease)
+                self._run.put_lease(self._clock.time() + self._job.timings.lease)
                 self._renewed = self._clock.monotonic()

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 
 from trainctl.errors import CloudError
-from trainctl.failover.policy import RENEWALS_PER_LEASE, plan_route
+from trainctl.failover.policy import plan_route
 from trainctl.records import moves
 from trainctl.records.job import Job
 from trainctl.store.run import RunStore
@@ -15,7 +15,6 @@ from trainctl_infra.failover.records import Move
 class PlacementWatcher:
     def __init__(self, job: Job, run: RunStore, monotonic: Callable[[], float]) -> None:
         self._job, self._run, self._monotonic = job, run, monotonic
-        self._interval = job.timings.lease / RENEWALS_PER_LEASE
         self._move: Move | None = None
         self._read = self._planned = -math.inf
         self._planned_for: object = None
@@ -30,7 +29,7 @@ class PlacementWatcher:
     def is_over_budget(self, extended: float, now: float) -> bool:
         if moves.budget_usd(self._job, extended) is None:
             return False
-        if self._monotonic() - self._read >= self._interval:
+        if self._monotonic() - self._read >= self._job.timings.renewal:
             self._read = self._monotonic()
             with contextlib.suppress(CloudError):  # the cost goes on at the rate of the last move that was read
                 self._move = self._run.last_move()
@@ -44,6 +43,6 @@ class PlacementWatcher:
         state = (len(history.attempts), history.open_attempt is None, history.resume_from(self._job.keep))
         # A new restore point matters only to `finish_by`.
         planned_for = state if self._job.failover.finish_by else state[:2]
-        if planned_for != self._planned_for or self._monotonic() - self._planned >= self._interval:
+        if planned_for != self._planned_for or self._monotonic() - self._planned >= self._job.timings.renewal:
             self._run.put_route(plan_route(self._job, history, now))
             self._planned, self._planned_for = self._monotonic(), planned_for

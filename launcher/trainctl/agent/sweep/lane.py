@@ -23,8 +23,7 @@ from trainctl.agent.sweep.stopper import TrialStopper
 from trainctl.agent.sweep.trial_log import Dismissed, TrialLog
 from trainctl.agent.telemetry.notifier import Notifier
 from trainctl.errors import CloudError
-from trainctl.failover.policy import RENEWALS_PER_LEASE
-from trainctl.records.deadlines import deadline_of, limit_message, time_limit_message
+from trainctl.records.deadlines import stop_at_limit
 from trainctl.records.job import Job
 from trainctl.records.log import Outcome, Stop
 from trainctl.records.nodes import Heartbeat, Phase
@@ -134,12 +133,8 @@ class Lane:
             self._beat_sent = time.monotonic()
 
     def _overdue(self) -> Stop | None:
-        job, now = self._job, time.time()
-        if now >= deadline_of(job, self._sweep.history):
-            return Stop(now, job.deadline_reason, time_limit_message(job, self._sweep.history))
-        if self._placements.is_over_budget(self._sweep.history.extended, now):
-            return Stop(now, Reason.COST_LIMIT, limit_message(job, Reason.COST_LIMIT))
-        return None
+        history, now = self._sweep.history, time.time()
+        return stop_at_limit(self._job, history, self._placements.is_over_budget(history.extended, now), now)
 
     def _fault(self) -> Stop | None:
         if self._preparation.phase is Phase.READY or self._noticed:
@@ -155,7 +150,7 @@ class Lane:
         self.store.decide(lambda history: outcome)
 
     def renew_lease(self) -> None:
-        if time.monotonic() - self._renewed >= self._timings.lease / RENEWALS_PER_LEASE:
+        if time.monotonic() - self._renewed >= self._timings.renewal:
             self.store.put_lease(time.time() + self._timings.lease)
             self._renewed = time.monotonic()
 
