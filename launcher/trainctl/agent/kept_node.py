@@ -1,11 +1,10 @@
 """A node of a run with `keep_nodes`. Like a node of a sweep, it takes part in one job after another."""
 
-import contextlib
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from trainctl.agent.hosts import Host
+from trainctl.agent.hosts import Host, is_leaving
 from trainctl.agent.node import Node
 from trainctl.agent.protocol.decide import Leave
 from trainctl.agent.protocol.keeper import Keeper
@@ -14,7 +13,6 @@ from trainctl.agent.runtime.node_runtime import NodeRuntime
 from trainctl.agent.runtime.preparation import Preparation
 from trainctl.agent.ssh.service import SshService
 from trainctl.agent.telemetry.notifier import Notifier
-from trainctl.errors import CloudError
 from trainctl.records.job import Job
 from trainctl.records.keeping import keeps_nodes
 from trainctl.store.occupant import Occupant
@@ -38,8 +36,8 @@ class KeptNode:
 
     def run(self) -> None:
         host, timings = self._host, self._occupant.job.timings
-        with contextlib.suppress(CloudError):
-            self._noticed = self._noticed or host.has_notice()
+        if is_leaving(host):
+            self._noticed = True
         host.watch(self.notice)
         SshService(host, self._folder, timings, self._open_log).start()
         while True:

@@ -1,10 +1,12 @@
 """What an agent needs from the cloud that it runs on."""
 
+import contextlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
 from trainctl.agent.hosts.fuse import MountCommand, MountRequest
+from trainctl.errors import CloudError
 from trainctl.records.job import Job
 from trainctl.store.bucket import Bucket
 
@@ -32,10 +34,10 @@ class Host(Protocol):
     def link(self, path: str, target: Path) -> None:
         """Makes a link at a path that is absolute or begins with `~/`. Raises OSError if something else is there."""
 
-    def replace(self, patience: float) -> bool:
-        """Asks the cloud for another machine in this one's place, and says whether it has agreed.
+    def replace(self, patience: float) -> None:
+        """Asks the cloud for another machine in this one's place.
 
-        It then waits for `patience` seconds, so that the node does nothing more before it is gone.
+        If that is agreed, it waits for `patience` seconds, so that the node does nothing more before it is gone.
         """
 
     def boot_steps(self, job: Job) -> list[tuple[str, list[str]]]:
@@ -71,3 +73,10 @@ class Host(Protocol):
 
     def delete_groups(self, job: Job) -> None:
         """Asks for every group of the run to be deleted. A group that is already gone is no error."""
+
+
+def is_leaving(host: Host) -> bool:
+    """Says whether the VM is known to have a notice. systemd starts an agent again also on such a VM."""
+    with contextlib.suppress(CloudError):
+        return host.has_notice()
+    return False

@@ -65,9 +65,8 @@ class LocalHost:
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(target)
 
-    def replace(self, patience: float) -> bool:
+    def replace(self, patience: float) -> None:
         """The supervisor replaces a node whose agent has exited."""
-        return True
 
     def boot_steps(self, job: Job) -> list[tuple[str, list[str]]]:
         return []

@@ -1,7 +1,6 @@
 """What the nodes of every cloud have in common: they are Ubuntu VMs, and the agent is a service."""
 
 import contextlib
-import logging
 import math
 import os
 import subprocess
@@ -17,8 +16,7 @@ from trainctl.errors import CloudError
 from trainctl.records.job import Job
 from trainctl.sdk import contract
 from trainctl.system.links import link_command
-
-logger = logging.getLogger(__name__)
+from trainctl.system.retries import log_and_suppress
 
 GPU_CHECK = "The check of the GPUs"
 FABRIC_CHECK = "The check of the GPUs' network"
@@ -59,14 +57,10 @@ class VmHost:
     def link(self, path: str, target: Path) -> None:
         _check_call(*(["sudo"] if path.startswith("/") else []), *link_command(path, target))
 
-    def replace(self, patience: float) -> bool:
-        try:
+    def replace(self, patience: float) -> None:
+        with log_and_suppress(OSError, subprocess.SubprocessError, CloudError):
             self._leave_group()
-        except (OSError, subprocess.SubprocessError, CloudError) as error:
-            logger.warning("%s", error)
-            return False
-        time.sleep(patience)
-        return True
+            time.sleep(patience)
 
     def _leave_group(self) -> None:
         raise NotImplementedError

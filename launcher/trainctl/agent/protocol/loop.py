@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from trainctl.agent.hosts import Host
+from trainctl.agent.hosts import Host, is_leaving
 from trainctl.agent.protocol.decide import (
     Action,
     Append,
@@ -144,8 +144,8 @@ class Agent:
             over.set()
 
     def begin(self) -> None:
-        with contextlib.suppress(CloudError):  # systemd starts an agent again on a VM that is still being taken away
-            self._noticed = self._noticed or self._host.has_notice()
+        if is_leaving(self._host):
+            self._noticed = True
         self._host.watch(self.notice)
         if not (self._run.history.ending or self._noticed):
             self.work.prepare()

@@ -13,6 +13,7 @@ from trainctl.agent.data.inputs.inputs import StagingFailed, stage_inputs
 from trainctl.agent.data.inputs.mounts import link_inputs, mount_buckets
 from trainctl.agent.environment import environment_steps
 from trainctl.agent.health.examiner import with_advice
+from trainctl.agent.hosts import is_leaving
 from trainctl.agent.hosts.vm import FABRIC_CHECK, GPU_CHECK
 from trainctl.agent.node import Node
 from trainctl.agent.runtime.retries import PreparationFailed, Retries
@@ -78,7 +79,8 @@ class Preparation:
                 earlier._thread.join()
             self._is_connected, self.key, self._earlier = earlier._is_connected, earlier.key, None
         while failed := self._try():
-            if self._is_leaving() or self._abandoned.is_set():
+            # A VM that is shutting down breaks its `setup`, and that is not the script's fault.
+            if is_leaving(node.host) or self._abandoned.is_set():
                 break
             node.logs.flush(node.job.timings.lost_after)
             if (pause := self._retries.after_failure(failed)) is None:
@@ -105,13 +107,6 @@ class Preparation:
             reason = Reason.INPUT_FAILED if self.phase is Phase.STAGING else Reason.SETUP_FAILED
             return PreparationFailed(reason, f"{self.phase.capitalize()} failed on {vm}: {error}")
         return None
-
-    def _is_leaving(self) -> bool:
-        """A VM that is shutting down breaks its `setup`, and that is not the script's fault."""
-        try:
-            return self._node.host.has_notice()
-        except CloudError:
-            return False
 
     def _prepare(self) -> None:
         """The marker files outlive the agent, so that a restart neither repeats `setup` nor loops in it."""

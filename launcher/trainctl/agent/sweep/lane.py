@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from trainctl.agent.hosts import Host
+from trainctl.agent.hosts import Host, is_leaving
 from trainctl.agent.node import Node
 from trainctl.agent.protocol.decide import Finish
 from trainctl.agent.protocol.loop import Agent, finalize, start_followers
@@ -65,8 +65,8 @@ class Lane:
         self._wake.set()
 
     def run(self) -> None:
-        with contextlib.suppress(CloudError):
-            self._noticed = self._noticed or self._host.has_notice()
+        if is_leaving(self._host):
+            self._noticed = True
         self._host.watch(self.notice)
         if not (self._sweep.history.ending or self._noticed):
             self._preparation.start()
