@@ -37,7 +37,7 @@ def on_bash_5(*values):
 
 
 def warning(running):
-    return failed_stage_warning(running.attempt, running.command.saw_broken_pipe)
+    return failed_stage_warning(running.attempt, running.command.tracebacks.saw_broken_pipe)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_a_broken_pipe_and_a_search_that_finds_nothing_get_no_warning(tmp_path):
     script = "python a_lot.py | head -1; yes | head -1; grep absent fine.py | wc -l; nvidia-smi | head"
     running = Running(tmp_path, script, FILES).finish()
     assert "BrokenPipeError" in running.output
-    assert (running.code, warning(running), running.command.traceback) == (0, None, None)
+    assert (running.code, warning(running), running.command.tracebacks.error) == (0, None, None)
 
 
 def test_the_users_own_bash_env_is_still_read(tmp_path, monkeypatch):

@@ -51,7 +51,7 @@ class Command:
         self.caught = False
         """This is true if a training process catches or ignores SIGTERM, or polls for the notice file."""
         self.killed = False
-        self._tracebacks = TracebackFinder()
+        self.tracebacks = TracebackFinder()
         self._drained = threading.Event()
         self.recent_lines: deque[str] = deque(maxlen=LINES_REMEMBERED)
         self._process, self._output = start({MARKER: self._mark})
@@ -60,15 +60,6 @@ class Command:
     @property
     def signalled(self) -> bool:
         return self._kill_at is not None
-
-    @property
-    def traceback(self) -> str | None:
-        """Returns the last line of the newest Python traceback that the command has printed."""
-        return self._tracebacks.error
-
-    @property
-    def saw_broken_pipe(self) -> bool:
-        return self._tracebacks.saw_broken_pipe
 
     def signal(self, grace: float, linger: Callable[[], bool] = lambda: False) -> None:
         """Tells the training processes to stop, once. `wait` kills them when the grace is over and `linger` says no."""
@@ -162,5 +153,5 @@ class Command:
     def _emit(self, lines: list[str]) -> None:
         if lines:
             self.recent_lines.extend(lines)
-            self._tracebacks.feed(lines)
+            self.tracebacks.feed(lines)
             self._on_lines(lines)

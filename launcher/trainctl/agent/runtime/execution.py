@@ -231,11 +231,11 @@ class Execution:
             self._node.warnings.warn("started-again", text)
 
     def _warn_of_hidden_failures(self, command: Command) -> None:
-        if stage_warning := failed_stage_warning(self._node.folder / "attempt", command.saw_broken_pipe):
+        if stage_warning := failed_stage_warning(self._node.folder / "attempt", command.tracebacks.saw_broken_pipe):
             self._node.warnings.warn("pipeline", stage_warning)
-        if command.traceback:
+        if error := command.tracebacks.error:
             text = (
-                f"The command succeeded, but it printed a traceback on node {self._rank} ({command.traceback}). "
+                f"The command succeeded, but it printed a traceback on node {self._rank} ({error}). "
                 "A failure goes unnoticed before '&&', in the background, or behind a pipe in make or sh. "
                 "See 'trainctl logs'."
             )

@@ -178,7 +178,7 @@ class Preparation:
         script.write_bytes(checked_script(text, notes, "'setup'").encode(errors="surrogateescape"))
         where = functools.partial(failed_line, notes, text, "'setup'")
         command = self._run_step("Setup", ["bash", "-e", str(script)], Reason.SETUP_FAILED, on_host=False, where=where)
-        if warning := failed_stage_warning(notes, command.saw_broken_pipe):
+        if warning := failed_stage_warning(notes, command.tracebacks.saw_broken_pipe):
             node.warnings.warn("setup-pipeline", warning)
             node.warnings.flush(node.job.timings.lost_after)
 
