@@ -173,10 +173,10 @@ def _row(resource: Resource) -> tuple[str, str, str]:
 
 
 def _changes(preview: Preview) -> list[str]:
-    changed = [(stack, change) for stack, change in preview.changes or () if change.operation != "same"]
+    changed = [change for change in preview.changes or () if change.operation != "same"]
     rows = [
-        (_SIGNS[change.operation], stack, change.type.rpartition(":")[2], change.name, ", ".join(change.fields))
-        for stack, change in changed
+        (_SIGNS[change.operation], change.stack, change.type.rpartition(":")[2], change.name, ", ".join(change.fields))
+        for change in changed
     ]
     return [table(rows), f"{plural(len(preview.changes or ()) - len(changed), 'resource')} of the workspace unchanged"]
 

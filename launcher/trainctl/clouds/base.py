@@ -54,6 +54,7 @@ class ResourcePlan:
 
 @dataclass(frozen=True)
 class ResourceChange:
+    stack: str
     operation: str
     """This is create, update, replace, delete or same."""
     type: str
@@ -265,8 +266,8 @@ class Planner(Protocol):
 
     def of_workspace(self) -> ResourcePlan: ...
 
-    def changes(self, plan: Plan, resources: ResourcePlan, progress: Progress) -> list[tuple[str, ResourceChange]]:
-        """Asks Pulumi's engine what a launch and `workspace up` would do now. Each change comes with its stack."""
+    def changes(self, plan: Plan, resources: ResourcePlan, progress: Progress) -> list[ResourceChange]:
+        """Asks Pulumi's engine what a launch and `workspace up` would do now."""
 
     def export_spec(self, job: Job, files: BucketFiles, baked: bool, with_workspace: bool) -> ExportSpec:
         """Describes the launch as one program, with variables for the account."""

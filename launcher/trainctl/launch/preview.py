@@ -41,8 +41,8 @@ class Preview:
     prepared: Prepared
     resources: ResourcePlan
     violations: list[str]
-    changes: list[tuple[str, ResourceChange]] | None = None
-    """What the engine would change, each with its stack."""
+    changes: list[ResourceChange] | None = None
+    """What the engine would change."""
 
     @property
     def cost(self) -> Cost:
@@ -115,7 +115,7 @@ class Preview:
             "cost": dataclasses.asdict(self.cost),
         }
         if self.changes is not None:
-            document["changes"] = [{"stack": stack, **dataclasses.asdict(change)} for stack, change in self.changes]
+            document["changes"] = [dataclasses.asdict(change) for change in self.changes]
         return document
 
 

@@ -22,7 +22,7 @@ from pulumi import automation
 
 from trainctl.clouds.base import Check, ResourceChange
 from trainctl.clouds.pulumi.state import PROJECT, StateBucket
-from trainctl.errors import CloudError
+from trainctl.errors import CloudError, TrainctlError
 from trainctl.store.lock import on_lost_lock, require_locks
 from trainctl.system import processes
 from trainctl.system.progress import Progress
@@ -30,10 +30,6 @@ from trainctl_infra.capture import KnownOutputs
 
 MARKER = "TRAINCTL_ENGINE"
 _OPERATIONS = ("create", "update", "replace", "delete", "same")
-
-
-class EngineError(CloudError):
-    """The message is the provider's own."""
 
 
 class _Stack(automation.Stack):
@@ -62,6 +58,8 @@ class Engine:
     backend: str
     env: dict[str, str]
     known_outputs: KnownOutputs
+    explain: Callable[[str], TrainctlError]
+    """This turns the provider's own message into the error to raise."""
     progress: Progress
     exists: Callable[[str], bool] | None = None
     """With this, what is missing is found out by its id, and not by the provider's refresh."""
@@ -88,9 +86,8 @@ class Engine:
         def note(event: automation.EngineEvent) -> None:
             step = event.resource_pre_event.metadata if event.resource_pre_event else None
             if step and step.op.value in _OPERATIONS and not step.type.startswith(("pulumi:", "trainctl:")):
-                steps[step.urn] = ResourceChange(
-                    step.op.value, step.type, step.urn.rpartition("::")[2], (*(step.diffs or ()),)
-                )
+                resource = step.urn.rpartition("::")[2]
+                steps[step.urn] = ResourceChange(name, step.op.value, step.type, resource, tuple(step.diffs or ()))
 
         with tempfile.TemporaryDirectory(prefix="trainctl-") as scratch:
             engine = self if exists else dataclasses.replace(self, backend=f"file://{scratch}")
@@ -170,7 +167,7 @@ class Engine:
                 yield _Workspace(folder, env_vars=env, project_settings=project, pulumi_command=command)
             except automation.CommandError as error:
                 require_locks()
-                raise EngineError(_first_error(str(error))) from None
+                raise self.explain(_first_error(str(error))) from None
 
 
 def find_engine(progress: Progress) -> automation.PulumiCommand:

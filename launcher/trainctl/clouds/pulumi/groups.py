@@ -40,8 +40,8 @@ class PulumiGroups(Groups, Resizable, ABC):
         progress.phase(f"Creating {job.vms} x {job.machine}, with {plural(len(job.placements), 'placement')}")
         progress.note(disk_note(job))
         try:
-            with self.stacks.engine(progress) as engine:
-                engine.up(run_stack(job.id), self.stacks.programs().run(job, ""), continue_on_error=True)
+            engine = self.stacks.engine(progress)
+            engine.up(run_stack(job.id), self.stacks.programs().run(job, ""), continue_on_error=True)
         except LaunchFailed as failure:  # Azure may refuse even an empty group where it has no room
             if failure.reason is not Reason.NO_CAPACITY or not self.exists(job.lanes[0]):
                 raise
@@ -55,8 +55,8 @@ class PulumiGroups(Groups, Resizable, ABC):
     def create(self, job: Job, zone: str, progress: Progress, cancelled: Callable[[], bool]) -> None:
         progress.phase(f"Creating {job.vms} x {job.machine} in {zone}")
         progress.note(disk_note(job))
-        with self.stacks.engine(progress) as engine:
-            engine.up(run_stack(job.id), self.stacks.programs().run(job, zone), continue_on_error=job.width > 1)
+        engine = self.stacks.engine(progress)
+        engine.up(run_stack(job.id), self.stacks.programs().run(job, zone), continue_on_error=job.width > 1)
         progress.phase("Waiting for the VMs")
         give_up = time.monotonic() + job.capacity_wait
 

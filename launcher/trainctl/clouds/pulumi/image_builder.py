@@ -150,12 +150,12 @@ class ImageBuilder:
     def _build(self, build: ImageBuild, progress: Progress, cancelled: Callable[[], bool]) -> None:
         record, programs = build.record, self.stacks.programs()
         progress.phase(f"Baking the boot image {record.recipe}, which later runs reuse")
-        with self.stacks.engine(progress) as engine:
-            engine.up(_builder_stack(record.recipe), programs.builder(build))
-            self._await_report(build, progress, cancelled)
-            progress.phase("Capturing the image")
-            self.api.stop_builder(record)
-            engine.up(_image_stack(record.recipe), programs.image(build))
+        engine = self.stacks.engine(progress)
+        engine.up(_builder_stack(record.recipe), programs.builder(build))
+        self._await_report(build, progress, cancelled)
+        progress.phase("Capturing the image")
+        self.api.stop_builder(record)
+        engine.up(_image_stack(record.recipe), programs.image(build))
         self._remove_builder(record, progress)
 
     def _await_report(self, build: ImageBuild, progress: Progress, cancelled: Callable[[], bool]) -> None:

@@ -68,17 +68,17 @@ class PulumiPlanner:
             notes.append("The team's own program makes the workspace. trainctl adds only a bucket for Pulumi's state.")
         return ResourcePlan(stacks, grants, notes)
 
-    def changes(self, plan: Plan, resources: ResourcePlan, progress: Progress) -> list[tuple[str, ResourceChange]]:
+    def changes(self, plan: Plan, resources: ResourcePlan, progress: Progress) -> list[ResourceChange]:
         assert plan.recipe
         progress.phase(f"Asking Pulumi's engine about {self.stacks.account.label}")
         has_state, of_workspace = self.workspace_api.has_state_bucket(), []
         if not self.config.settings.external:
-            with self.stacks.engine(progress) as engine:
-                exists = has_state and self.stacks.state.has_stack(WORKSPACE)
-                of_workspace = engine.preview(WORKSPACE, self.stacks.programs().workspace(), exists)
+            engine = self.stacks.engine(progress)
+            exists = has_state and self.stacks.state.has_stack(WORKSPACE)
+            of_workspace = engine.preview(WORKSPACE, self.stacks.programs().workspace(), exists)
         new_stacks = ["run"] if has_state and all(map(self.images.ready, plan.recipes)) else ["image", "run"]
-        return [("workspace", change) for change in of_workspace] + [
-            (name, ResourceChange("create", resource.type, resource.name, ()))
+        return of_workspace + [
+            ResourceChange(name, "create", resource.type, resource.name, ())
             for name in new_stacks
             for resource in resources.stacks.get(name, ())
         ]

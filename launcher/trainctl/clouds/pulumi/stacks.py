@@ -1,9 +1,7 @@
 """Runs Pulumi's engine on one account's stacks. Pulumi is imported only when it is needed, since that is slow."""
 
-import contextlib
 import importlib.util
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -38,23 +36,19 @@ class Stacks:
         self.require_sdk()
         return self.provider.programs(live)
 
-    @contextlib.contextmanager
-    def engine(self, progress: Progress) -> Iterator["Engine"]:
+    def engine(self, progress: Progress) -> "Engine":
         known_outputs = self.programs(live=False).known_outputs
-        from trainctl.clouds.pulumi.engine import Engine, EngineError
+        from trainctl.clouds.pulumi.engine import Engine
 
-        try:
-            backend, env = self.provider.engine_settings()
-            yield Engine(self.state, backend, env, known_outputs, progress, self.provider.resource_lookup())
-        except EngineError as error:
-            raise self.provider.explain(str(error)) from None
+        provider = self.provider
+        backend, env = provider.engine_settings()
+        return Engine(self.state, backend, env, known_outputs, provider.explain, progress, provider.resource_lookup())
 
     def destroy(self, name: str, progress: Progress) -> None:
         for tries_left in reversed(range(DESTROY_TRIES)):
             try:
                 if self.state.has_stack(name):
-                    with self.engine(progress) as engine:
-                        engine.destroy(name)
+                    self.engine(progress).destroy(name)
                 break
             except CloudError as error:  # for some seconds, Azure still counts a resource's deleted children
                 if not tries_left or "CannotDeleteResource" not in str(error):

@@ -68,8 +68,7 @@ class PulumiWorkspace:
     def _apply_stack(self, progress: Progress) -> None:
         for tries_left in reversed(range(TRIES)):
             try:
-                with self.stacks.engine(progress) as engine:
-                    engine.up(WORKSPACE, self.stacks.programs().workspace())
+                self.stacks.engine(progress).up(WORKSPACE, self.stacks.programs().workspace())
                 self.api.admit_caller(progress)
                 return
             except CloudError as error:
@@ -81,8 +80,7 @@ class PulumiWorkspace:
     def repair(self, progress: Progress) -> bool:
         with self.stacks.state.abandoned(WORKSPACE) as abandoned:
             if abandoned:
-                with self.stacks.engine(progress) as engine:
-                    engine.repair(WORKSPACE)
+                self.stacks.engine(progress).repair(WORKSPACE)
         return any([abandoned, self.images.clear_abandoned(progress), self.api.clear_leftovers()])
 
     def destroy(self, progress: Progress) -> None:
