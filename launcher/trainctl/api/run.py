@@ -119,18 +119,18 @@ class Run:
     def trials(self) -> list[TrialStatus]:
         from trainctl.reports.summary import study_of, trial_summary
 
-        sweep, study = study_of(self._stored)
-        return [TrialStatus.of(trial_summary(sweep, trial)) for trial in study.trials]
+        study = study_of(self._stored)
+        return [TrialStatus.of(trial_summary(study.sweep, trial)) for trial in study.trials]
 
     def best_trial(self) -> TrialStatus:
         """Raises if no trial has given a value."""
         from trainctl.reports.summary import study_of, trial_summary
 
-        sweep, study = study_of(self._stored)
+        study = study_of(self._stored)
         if not study.best:
             advice = "Its trials() say why." if self._stored.status().outcome else "It is still running: call wait()."
             raise UsageError(f"No trial of {self.id} has given a value. {advice}")
-        return TrialStatus.of(trial_summary(sweep, study.best))
+        return TrialStatus.of(trial_summary(study.sweep, study.best))
 
     def export_study(self, path: AnyPath) -> str:
         """Writes a sweep's study for Optuna, and returns the storage as `optuna.load_study` takes it."""

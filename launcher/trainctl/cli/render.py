@@ -98,8 +98,8 @@ def print_status(run: Run, status: Status) -> None:
         rows.append(("nodes from", job.on.previous))
     if status.kept and status.kept.handover:
         rows.append(("nodes to", status.kept.handover.run))
-    if board := scoreboard.Scoreboard.of(status):
-        rows.append(("trials", board.tally()))
+    if status.study:
+        rows.append(("trials", scoreboard.tally(status.study)))
     say(table(rows, "  "))
     attempts = attempt_history(run.store, status)
     if len(attempts) > 1 or any(attempt.ended_by not in (None, Cause.FAILED) for attempt in attempts):
@@ -110,8 +110,8 @@ def print_status(run: Run, status: Status) -> None:
     if is_purged:
         say("It was purged, so its logs, metrics, checkpoints and outputs are gone.")
         return
-    if board:
-        board.print_best(has_ended=bool(outcome))
+    if status.study:
+        scoreboard.print_best(status.study, has_ended=bool(outcome))
         return
     if status.is_kept:
         name = shlex.quote(job.id)

@@ -109,11 +109,11 @@ def trials(
     if as_json:
         print_json(handle.trials())
         return
-    board = scoreboard.Scoreboard(*study_of(handle._stored))
-    if not board.study.trials:
+    study = study_of(handle._stored)
+    if not study.trials:
         say("It was purged." if handle._stored.launch.is_purged() else "No trial has begun.", err=True)
     elif not export:
-        say(f"{board.table(board.study.trials)}\n\n{board.standing()}")
+        say(f"{scoreboard.trials_table(study, study.trials)}\n\n{scoreboard.standing(study)}")
 
 
 def team(

@@ -29,7 +29,7 @@ def watch(
             if on_line:
                 for line in lines.new():
                     on_line(line)
-            if show and (board := scoreboard.Scoreboard.of(status)):
-                show(board)
+            if show and status.study:
+                show(status.study)
 
         return follow(run, Terminal(), look)

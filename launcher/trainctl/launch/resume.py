@@ -83,8 +83,7 @@ def _has_changed(job: Job, folder: Path) -> bool:
 
 
 def _going_on(plan: Plan, before: Study) -> Plan:
-    plan, old = dataclasses.replace(plan, finished=before.finished), before.job.sweep
-    assert old
+    plan, old = dataclasses.replace(plan, finished=before.finished), before.sweep
     if not (new := plan.sweep) or (new.space, new.metric, new.maximize) != (old.space, old.metric, old.maximize):
         raise UsageError(
             "A sweep's trials hold only for its space, metric and goal. To change those, use 'trainctl up'."

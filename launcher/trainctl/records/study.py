@@ -10,7 +10,7 @@ from trainctl.records.job import Job
 from trainctl.records.journal import Code, Op, TrialState
 from trainctl.records.log import History, Outcome, Stop
 from trainctl.records.reasons import Reason
-from trainctl.records.space import Point
+from trainctl.records.space import Point, Sweep
 
 MAX_FIRST_FAILURES = 5
 FROM_OUTSIDE = (Reason.DESTROYED, Reason.TIME_LIMIT, Reason.COST_LIMIT, Reason.LOST)
@@ -67,6 +67,11 @@ class Study:
         elif "trial_id" in op and (trial := self.trials[op["trial_id"]]).is_open:
             self.trials[trial.number] = replace(trial, **_changes(trial, op))
 
+    @property
+    def sweep(self) -> Sweep:
+        assert self.job.sweep
+        return self.job.sweep
+
     def in_state(self, state: TrialState) -> list[Trial]:
         return [trial for trial in self.trials if trial.state is state]
 
@@ -80,8 +85,7 @@ class Study:
 
     @property
     def unmade(self) -> int:
-        assert self.job.sweep
-        return max(0, self.job.sweep.trials - len(self.trials))
+        return max(0, self.sweep.trials - len(self.trials))
 
     @property
     def finished(self) -> int:
@@ -89,8 +93,7 @@ class Study:
 
     @property
     def best(self) -> Trial | None:
-        assert self.job.sweep
-        sign = -1 if self.job.sweep.maximize else 1
+        sign = -1 if self.sweep.maximize else 1
         return min(self.in_state(TrialState.COMPLETE), key=lambda trial: sign * (trial.value or 0), default=None)
 
     def early_abort(self, now: float) -> Stop | None:
@@ -103,7 +106,6 @@ class Study:
 
     def outcome(self, history: History, lanes: Sequence[Outcome | None], now: float) -> Outcome | None:
         """`lanes` must have been read before the journal, since a lane records its last trial and then ends."""
-        assert self.job.sweep
         ended = [lane for lane in lanes if lane]
         at = max(lane.at for lane in ended) if len(ended) == len(lanes) else now
         if not self.unmade and self.finished == len(self.trials):

@@ -31,10 +31,10 @@ _ARGUMENT = re.compile(
 
 def latest(run: Run, status: Status) -> Latest:
     """Returns the last value of each metric. A sweep has only its best value."""
-    if not (status.study and status.job.sweep):
+    if not status.study:
         return read_latest(run.store) or Latest({})
     best = status.study.best
-    return Latest({status.job.sweep.metric: best.value} if best and best.value is not None else {})
+    return Latest({status.study.sweep.metric: best.value} if best and best.value is not None else {})
 
 
 def summary(run: Run, status: Status) -> Summary:
@@ -90,7 +90,7 @@ def summary(run: Run, status: Status) -> Summary:
         "ended": moment(outcome.at) if outcome else None,
         "seconds": round(status.seconds, 1),
         "outputs": run.outputs_url,
-        "sweep": _sweep(job.sweep, status.study, status) if job.sweep and status.study else None,
+        "sweep": _sweep(status.study, status) if status.study else None,
     }
 
 
@@ -102,8 +102,8 @@ def _given_settings(job: Job) -> dict[str, str]:
 
 def _searched_settings(run: Run, status: Status) -> dict[str, Any]:
     """Returns the values that a trial was given. A sweep has those of its best trial."""
-    if status.job.sweep and status.study and status.study.best:
-        return status.job.sweep.values(status.study.best.point)
+    if status.study and status.study.best:
+        return status.study.sweep.values(status.study.best.point)
     return run.parameters()
 
 
@@ -144,8 +144,8 @@ def _checkpoints(status: Status) -> list[dict[str, Any]]:
     ]
 
 
-def _sweep(sweep: Sweep, study: Study, status: Status) -> dict[str, Any]:
-    best = study.best
+def _sweep(study: Study, status: Status) -> dict[str, Any]:
+    sweep, best = study.sweep, study.best
     return {
         "trials": sweep.trials,
         "parallel": sweep.lanes,
@@ -158,12 +158,9 @@ def _sweep(sweep: Sweep, study: Study, status: Status) -> dict[str, Any]:
     }
 
 
-def study_of(run: Run) -> tuple[Sweep, Study]:
-    """Returns the design and the present trials of a sweep, or of a trial's sweep. Any other run is refused."""
-    sweep = run.launch
-    study = sweep.status().study or sweep.study()
-    assert sweep.job.sweep
-    return sweep.job.sweep, study
+def study_of(run: Run) -> Study:
+    """Returns the present trials of a sweep, or of a trial's sweep. Any other run is refused."""
+    return run.launch.status().study or run.launch.study()
 
 
 def trial_summary(sweep: Sweep, trial: Trial) -> dict[str, Any]:

@@ -145,8 +145,8 @@ class TrialRun(Run):
         return self.sweep
 
     def parameters(self) -> dict[str, Any]:
-        assert self.sweep.job.sweep
-        return self.sweep.job.sweep.values(self.sweep.study().trials[self.number].point)
+        study = self.sweep.study()
+        return study.sweep.values(study.trials[self.number].point)
 
     @property
     def lanes(self) -> Sequence[Run]:

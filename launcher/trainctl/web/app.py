@@ -153,7 +153,8 @@ def file(run_id: str, key: str) -> Response:
 @api.get("/runs/<run_id>/trials")
 def trials(run_id: str) -> Json:
     with readers().held(run_id) as held:
-        sweep, study = study_of(held.run)
+        study = study_of(held.run)
+    sweep = study.sweep
     space = [
         {"name": one.name, "log": one.log, "whole": one.whole, "choices": one.choices or None} for one in sweep.space
     ]
@@ -163,7 +164,7 @@ def trials(run_id: str) -> Json:
 @api.get("/runs/<run_id>/importance")
 def importances(run_id: str) -> Json:
     with readers().held(run_id) as held:
-        _, study = study_of(held.run)
+        study = study_of(held.run)
     return {"importance": list(importance(study).items())}
 
 
