@@ -100,8 +100,7 @@ class AzureApi:
 
     def skus(self, region: str) -> dict[str, dict[str, Any]]:
         """Returns the region's sizes, by their names in lower case."""
-        where = {"$filter": f"location eq '{region}'"}
-        listed = self.listed(f"{self.providers}/Microsoft.Compute/skus", **where)
+        listed = self.of_subscription("Microsoft.Compute/skus", **{"$filter": f"location eq '{region}'"})
         return {sku["name"].lower(): sku for sku in listed if sku["resourceType"] == "virtualMachines"}
 
     def usages(self, region: str) -> dict[str, tuple[float, float]]:
@@ -112,9 +111,6 @@ class AzureApi:
 
     def is_registered(self, namespace: str) -> bool:
         return (self.get(f"{self.providers}/{namespace}") or {}).get("registrationState") == "Registered"
-
-    def permissions(self) -> list[dict[str, Any]]:
-        return list(self.listed(f"{self.providers}/Microsoft.Authorization/permissions"))
 
     def of_subscription(self, kind: str, **query: str) -> list[dict[str, Any]]:
         """`kind` is like Microsoft.Storage/storageAccounts."""

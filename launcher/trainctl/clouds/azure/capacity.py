@@ -1,6 +1,7 @@
 """What a subscription can have: the zones of each size, a builder, and the quota."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,16 +34,14 @@ class AzureCapacity:
     def __init__(self, account: AzureAccount) -> None:
         self._account = account
         self._region = account.config.region
-        self._skus: dict[str, dict[str, dict[str, Any]]] = {}
+        self._skus = functools.cache(lambda region: account.api.skus(region))  # the list takes many seconds
         self._limits = quota.once_per_region(lambda region: account.api.usages(region))
 
     def builder_zone(self, spec: Spec) -> str:
         return self._region
 
     def _sku(self, size: str, region: str) -> dict[str, Any] | None:
-        if region not in self._skus:  # the list takes many seconds
-            self._skus[region] = self._account.api.skus(region)
-        sku = self._skus[region].get(size.lower())
+        sku = self._skus(region).get(size.lower())
         return sku if sku and all(restriction["type"] != "Location" for restriction in sku["restrictions"]) else None
 
     def builders(self, zone: str) -> list[Builder]:

@@ -74,7 +74,7 @@ class AzureChecks:
         return Check("APIs", "ok", f"all {len(PROVIDERS)} providers are registered")
 
     def rights(self) -> Check:
-        permissions = self.account.api.permissions()
+        permissions = self.account.api.of_subscription("Microsoft.Authorization/permissions")
         return rights_verdict(_lacking(FOR_RUNS, permissions), _lacking(FOR_THE_WORKSPACE, permissions))
 
     def _logic_app(self) -> Check:

@@ -1,4 +1,4 @@
-"""The few REST calls that Pulumi cannot make for us. Those for secrets, images and state are in `services`."""
+"""The few REST calls that Pulumi cannot make for us. Some others are in `groups` and `services`."""
 
 import base64
 import json
@@ -61,33 +61,14 @@ class GcpApi:
     def exists(self, path: str) -> bool:
         return self.call("GET", "compute", path, tolerate=(404,)) is not None
 
-    def _group(self, zone: str, name: str) -> str:
-        return f"projects/{self._project}/zones/{zone}/instanceGroupManagers/{name}"
-
-    def has_group(self, zone: str, name: str) -> bool:
-        return self.exists(self._group(zone, name))
-
     def groups(self, prefix: str) -> list[tuple[str, str]]:
         """Returns the zone and the name of each group whose name begins so."""
         listed = self._by_zone(self._project, "instanceGroupManagers", f'name eq "{prefix}.*"')
         return [(zone, group["name"]) for zone, group in listed]
 
-    def instances(self, zone: str, name: str) -> list[dict[str, Any]] | None:
-        """Returns None if there is no such group."""
-        # Unless the group was told to paginate, one answer has up to 1,000 of them.
-        answer = self.call("POST", "compute", f"{self._group(zone, name)}/listManagedInstances", tolerate=(404,))
-        return None if answer is None else list(answer.get("managedInstances", []))
-
-    def resize_request(self, zone: str, name: str) -> dict[str, Any] | None:
-        """A run's request has the name of its group."""
-        return self.call("GET", "compute", f"{self._group(zone, name)}/resizeRequests/{name}", tolerate=(404,))
-
     def reservations(self, project: str, name: str) -> dict[str, dict[str, Any]]:
         """Returns the project's reservations of this name, by zone."""
         return dict(self._by_zone(project, "reservations", f'name = "{name}"'))
-
-    def resize(self, zone: str, name: str, size: int) -> None:
-        self.call("POST", "compute", f"{self._group(zone, name)}/resize", {"size": str(size)}, tolerate=(404,))
 
     def delete(self, path: str, poll: float) -> None:
         """Returns when the Compute Engine resource is gone."""
@@ -98,15 +79,8 @@ class GcpApi:
             f"{path} is still there, and may be billing. Run this command again, or delete it in Google's console.",
         )
 
-    def delete_group(self, zone: str, name: str, poll: float) -> None:
-        self.delete(self._group(zone, name), poll)
-
     def vm_path(self, zone: str, name: str) -> str:
         return f"projects/{self._project}/zones/{zone}/instances/{name}"
-
-    def preempt(self, zone: str, name: str, notice: bool) -> None:
-        """Deleting the VM would shut it down in order, which is a notice too."""
-        self.call("POST", "compute", f"{self.vm_path(zone, name)}/{'simulateMaintenanceEvent' if notice else 'reset'}")
 
     def change_timer(self, region: str, name: str, changes: dict[str, Any]) -> None:
         """Replaces some keys of the argument that the timer gives the watchdog."""

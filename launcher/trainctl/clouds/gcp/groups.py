@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -23,18 +23,31 @@ from trainctl_infra.failover.records import Count
 from trainctl_infra.gcp.names import run_name, secret_name
 
 
-def _zones_by_vm(account: GcpAccount, job: Job, placements: Sequence[Placement]) -> dict[str, str]:
+def _group(account: GcpAccount, job: Job, placement: Placement) -> str:
+    name = run_name(job.id, placement.number)
+    return f"projects/{account.config.project}/zones/{placement.zone}/instanceGroupManagers/{name}"
+
+
+def _instances(account: GcpAccount, job: Job, placement: Placement) -> list[dict[str, Any]] | None:
+    """Returns None if there is no such group."""
+    # Unless the group was told to paginate, one answer has up to 1,000 of them.
+    path = f"{_group(account, job, placement)}/listManagedInstances"
+    answer = account.api.call("POST", "compute", path, tolerate=(404,))
+    return None if answer is None else list(answer.get("managedInstances", []))
+
+
+def _zones_by_vm(account: GcpAccount, job: Job) -> dict[str, str]:
     def running(placement: Placement) -> list[tuple[str, str]]:
-        instances = account.api.instances(placement.zone, run_name(job.id, placement.number)) or ()
+        instances = _instances(account, job, placement) or ()
         return [(vm["name"], placement.zone) for vm in instances if vm.get("instanceStatus") == "RUNNING"]
 
-    return dict(itertools.chain(*in_parallel(running, placements)))
+    return dict(itertools.chain(*in_parallel(running, job.placements)))
 
 
 def _zone_of(account: GcpAccount, job: Job, vm: str) -> str:
     if job.failover:
         return job.placements[placement_of(vm)].zone
-    return _zones_by_vm(account, job, job.placements).get(vm, job.zones[0])
+    return _zones_by_vm(account, job).get(vm, job.zones[0])
 
 
 @dataclass(frozen=True)
@@ -46,7 +59,7 @@ class GcpGroups(PulumiGroups):
 
     def count(self, job: Job, placement: Placement) -> tuple[Count, LaunchFailed | None]:
         """Creating or resizing a group succeeds before any VM exists, so a stock-out shows only here."""
-        instances = self.account.api.instances(placement.zone, run_name(job.id, placement.number))
+        instances = _instances(self.account, job, placement)
         if instances is None:
             return Count(0, is_missing=True), None
         states = [instance["instanceStatus"] for instance in instances if "instanceStatus" in instance]
@@ -59,7 +72,8 @@ class GcpGroups(PulumiGroups):
         return Count(states.count("RUNNING"), states.count("STAGING"), len(states)), next(filter(None, failures), None)
 
     def resize(self, job: Job, placement: Placement, size: int) -> None:
-        self.account.api.resize(placement.zone, run_name(job.id, placement.number), size)
+        path = f"{_group(self.account, job, placement)}/resize"
+        self.account.api.call("POST", "compute", path, {"size": str(size)}, tolerate=(404,))
 
     def _is_allocated(self, job: Job, zone: str) -> bool:
         if job.flex_start:
@@ -71,7 +85,8 @@ class GcpGroups(PulumiGroups):
 
     def _is_queued(self, job: Job, zone: str) -> bool:
         """Once GCP has accepted the request for flex-start VMs, the run needs its launcher no more."""
-        request = self.account.api.resize_request(zone, run_name(job.id)) or {}
+        path = f"{_group(self.account, job, Placement(0, zone))}/resizeRequests/{run_name(job.id)}"
+        request = self.account.api.call("GET", "compute", path, tolerate=(404,)) or {}
         if request.get("state") in ("FAILED", "CANCELLED"):
             errors = request.get("status", {}).get("error", {}).get("errors") or [{}]
             error = errors[0]
@@ -80,7 +95,7 @@ class GcpGroups(PulumiGroups):
         return request.get("state") != "CREATING"
 
     def exists(self, job: Job) -> bool:
-        return any(self.account.api.has_group(one.zone, run_name(job.id, one.number)) for one in job.placements)
+        return any(self.account.api.exists(_group(self.account, job, one)) for one in job.placements)
 
     def placements_by_run(self) -> dict[str, tuple[Placement, ...]]:
         by_run: dict[str, tuple[Placement, ...]] = {}
@@ -91,10 +106,12 @@ class GcpGroups(PulumiGroups):
         return {run_id: groups for run_id, groups in by_run.items() if any(one.region in regions for one in groups)}
 
     def vms(self, job: Job) -> list[str]:
-        return list(_zones_by_vm(self.account, job, job.placements))
+        return list(_zones_by_vm(self.account, job))
 
     def preempt(self, job: Job, vm: str, notice: bool) -> None:
-        self.account.api.preempt(_zone_of(self.account, job, vm), vm, notice)
+        """Deleting the VM would shut it down in order, which is a notice too."""
+        path = self.account.api.vm_path(_zone_of(self.account, job, vm), vm)
+        self.account.api.call("POST", "compute", f"{path}/{'simulateMaintenanceEvent' if notice else 'reset'}")
 
     def extend(self, job: Job, seconds: float) -> None:
         api = self.account.api
@@ -107,7 +124,7 @@ class GcpGroups(PulumiGroups):
 
     def delete(self, job: Job) -> None:
         api = self.account.api
-        try_all(lambda one: api.delete_group(one.zone, run_name(job.id, one.number), job.timings.poll), job.placements)
+        try_all(lambda one: api.delete(_group(self.account, job, one), job.timings.poll), job.placements)
 
 
 @dataclass(frozen=True)

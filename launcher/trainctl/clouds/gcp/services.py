@@ -47,10 +47,7 @@ class GcpSecrets:
 @dataclass(frozen=True)
 class GcpImageApi:
     account: GcpAccount
-
-    @property
-    def copies(self) -> int:
-        return 1
+    copies = 1
 
     def replicate(self, image_id: str, progress: Progress) -> None:
         """An image boots in every region."""

@@ -9,7 +9,7 @@ from trainctl.errors import UsageError
 from trainctl.records import codec
 from trainctl.records.timings import Timings
 from trainctl.spec.workspace import FILE_NAME
-from trainctl.store.bucket import Bucket, NoSuchBucket
+from trainctl.store.bucket import Bucket, NoSuchBucket, read_record
 from trainctl.store.lock import Busy, LeaseLock, require_locks
 from trainctl.system.progress import Progress
 
@@ -35,8 +35,8 @@ class StateBucket:
     timings: Timings
 
     def applied_settings(self) -> dict[str, Any] | None:
-        data = self.bucket.get(_RECORD)
-        return None if data is None else codec.decode(WorkspaceRecord, data, f"{self.bucket.url}/{_RECORD}").shape
+        record = read_record(self.bucket, WorkspaceRecord, _RECORD)
+        return record.shape if record else None
 
     def put_applied_settings(self, settings: dict[str, Any] | None) -> None:
         require_locks()
