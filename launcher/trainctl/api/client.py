@@ -65,7 +65,7 @@ class Client:
         """Turns another launcher's file into a `spec`. `notes` names what differs, or could not be carried over."""
         from trainctl.convert.conversion import convert_file
 
-        return Result.of(convert_file(to_path(file)).as_json())
+        return Result.of(convert_file(to_path(file)))
 
     def preview(
         self, spec: SpecSource, *, set: Settings = None, cloud: str | None = None, live: bool = False

@@ -32,7 +32,7 @@ def convert(
 
     conversion = convert_file(file)
     if as_json:
-        print_json(conversion.as_json())
+        print_json(vars(conversion))
     else:
         typer.echo(conversion.text.encode(), nl=False)  # a spec is UTF-8, whatever the locale
     for note in conversion.notes:

@@ -38,9 +38,6 @@ class Conversion:
     def text(self) -> str:
         return as_yaml(self.spec)
 
-    def as_json(self) -> dict[str, Any]:
-        return {"source": self.source, "spec": self.spec, "notes": list(self.notes)}
-
 
 def convert_file(path: Path) -> Conversion:
     """Raises UsageError if the file has no known format, or if no spec can mean the same."""
