@@ -42,11 +42,12 @@ class Models:
 
     def download(self, model: ModelVersion | str, into: AnyPath) -> Download:
         from trainctl.registry.models import find_model
-        from trainctl.registry.register import download_model
+        from trainctl.registry.register import files_of
+        from trainctl.runs.download import fetch_files
 
         chosen = find_model(self._context.finder(), _name_of(model))
-        downloaded = Download.of(download_model(chosen, to_path(into), self._context.progress))
-        return Download(downloaded, name=chosen.version.name, version=chosen.version.number)
+        downloaded = fetch_files(chosen.cloud.bucket, files_of(chosen), to_path(into), self._context.progress)
+        return Download(vars(downloaded), name=chosen.version.name, version=chosen.version.number)
 
     def alias(self, model: ModelVersion | str, alias: str, *, remove: bool = False) -> ModelVersion:
         """Points an alias at a version, or takes it away."""

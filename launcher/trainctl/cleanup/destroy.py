@@ -35,10 +35,6 @@ class Destroyed:
     failure: CloudError | None
     """This says what may be left."""
 
-    @property
-    def state(self) -> State | None:
-        return self.outcome.reason.state if self.outcome else None
-
     def summary(self) -> Summary:
         """It has the keys of `status`. Where the records cannot be read it has the main ones, null if unknown."""
         described = self._bare_summary()
@@ -59,7 +55,7 @@ class Destroyed:
             "name": job.name,
             "owner": job.owner or None,
             "cloud": job.cloud,
-            "state": self.state,
+            "state": outcome.reason.state if outcome else None,
             "reason": outcome.reason if outcome else None,
             "message": outcome.message if outcome else None,
             "nodes_up": 0 if outcome else None,

@@ -122,8 +122,8 @@ class Prices(Protocol):
     def quotes(self, machine: str, gpus: Gpus | None) -> dict[str, Quote]:
         """Returns a machine's price in each region. The workspace's own region is first."""
 
-    def problems(self) -> list[str]:
-        """Returns the faults of the workspace's own prices."""
+    def check_own_prices(self) -> None:
+        """Raises UsageError if the workspace file gives a price for a machine that does not exist."""
 
     def traffic_usd_per_gb(self, region: str) -> float:
         """Returns the price of data between the bucket and a node in this region."""

@@ -4,7 +4,7 @@ import dataclasses
 
 from trainctl.clouds import open_cloud
 from trainctl.clouds.base import Cloud, Prices
-from trainctl.errors import CloudError, UsageError
+from trainctl.errors import CloudError
 from trainctl.launch.scripts import editable_install_warnings, script_warnings
 from trainctl.plan import failover, inputs, purchase
 from trainctl.plan.build import Alternative, Plan
@@ -12,7 +12,6 @@ from trainctl.plan.environment import environment_for
 from trainctl.plan.placements import trimmed
 from trainctl.plan.recipe import recipe_for
 from trainctl.spec.load import Loaded
-from trainctl.spec.workspace import FILE_NAME
 from trainctl.system.home import home
 from trainctl.system.progress import Progress
 
@@ -26,7 +25,7 @@ def check(
     cloud = open_cloud(loaded.spec.cloud, loaded.workspace, address)
     spec, alternatives = loaded.spec, []
     if cloud.prices:
-        require_own_prices(cloud.prices)
+        cloud.prices.check_own_prices()
         if live_prices and not loaded.document.faults:
             _refresh_prices(cloud, cloud.prices, progress)
     for resources in spec.resources.alternatives():
@@ -58,11 +57,6 @@ def check(
     for warning in warnings:
         progress.warn(warning)
     return plan, cloud
-
-
-def require_own_prices(prices: Prices) -> None:
-    if faults := prices.problems():
-        raise UsageError("\n".join(f"{FILE_NAME}: {fault}" for fault in faults))
 
 
 def _refresh_prices(cloud: Cloud, prices: Prices, progress: Progress) -> None:

@@ -5,7 +5,6 @@ from typing import Any
 from trainctl.clouds import descriptor, open_cloud
 from trainctl.clouds.base import Prices
 from trainctl.errors import CloudError, UsageError
-from trainctl.launch.check import require_own_prices
 from trainctl.plan.catalog import Catalog, MachineOffer
 from trainctl.spec.faults import Problem
 from trainctl.spec.model import Gpus, Resources, parse_gpus
@@ -23,7 +22,7 @@ def gpu_machines(
         _refresh(priced, progress)
     machines, refusals = [], []
     for name, prices in priced.items():
-        require_own_prices(prices)
+        prices.check_own_prices()
         catalog = descriptor(name).catalog
         assert catalog
         try:

@@ -14,7 +14,6 @@ from trainctl.records.checkpoints import SavedFile, shown
 from trainctl.records.models import Alias, ModelFile, Version
 from trainctl.registry.models import LATEST, NAME, NUMBER, Model
 from trainctl.reports.summary import latest
-from trainctl.runs.download import Downloaded, fetch_files
 from trainctl.runs.outputs import below, outputs, within
 from trainctl.runs.run import Run
 from trainctl.spec.faults import quoted
@@ -121,7 +120,3 @@ def files_of(model: Model) -> dict[str, Item]:
             raise RecordError(f"{model.label} is damaged: {file.path} is not as registered. Use another version.")
         files[file.path] = item
     return files
-
-
-def download_model(model: Model, into: Path, progress: Progress) -> Downloaded:
-    return fetch_files(model.cloud.bucket, files_of(model), into, progress)

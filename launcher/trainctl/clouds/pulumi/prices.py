@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from trainctl.clouds.pulumi.vendor import WorkspaceConfig
-from trainctl.errors import CloudError, RecordError
+from trainctl.errors import CloudError, RecordError, UsageError
 from trainctl.plan.catalog import Catalog, MachineOffer, Price
 from trainctl.plan.machine import Machine
 from trainctl.plan.prices import HOURS_A_MONTH, Extras, Quote, requests_usd
@@ -19,6 +19,7 @@ from trainctl.records.job import rfc3339
 from trainctl.records.timings import Timings
 from trainctl.spec.faults import quoted
 from trainctl.spec.model import Gpus
+from trainctl.spec.workspace import FILE_NAME
 from trainctl.store.download import atomic
 from trainctl.system.home import home
 
@@ -127,9 +128,9 @@ class CachedPrices:
             )
         return quotes
 
-    def problems(self) -> list[str]:
+    def check_own_prices(self) -> None:
         if not self._own:
-            return []
+            return
         names = {self._key(one.machine, one.gpus): self._name(one.machine, one.gpus) for one in self._catalog.offers}
         problems = []
         for name in (name for name in self._own if name.lower() not in names):
@@ -137,7 +138,8 @@ class CachedPrices:
             meant = next((names[key] for key in near if key in names), None)
             advice = f"Did you mean '{meant}'?" if meant else "'trainctl gpus' lists the machines."
             problems.append(f"{self._config.cloud}.prices: {quoted(name)} is not in trainctl's catalog. {advice}")
-        return problems
+        if problems:
+            raise UsageError("\n".join(f"{FILE_NAME}: {problem}" for problem in problems))
 
     def traffic_usd_per_gb(self, region: str) -> float:
         return self._catalog.traffic.of(self._config.region, region)
