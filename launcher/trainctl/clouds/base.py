@@ -54,6 +54,7 @@ class ResourcePlan:
 
 @dataclass(frozen=True)
 class ResourceChange:
+    stack: str
     operation: str
     """This is create, update, replace, delete or same."""
     type: str
@@ -121,8 +122,8 @@ class Prices(Protocol):
     def quotes(self, machine: str, gpus: Gpus | None) -> dict[str, Quote]:
         """Returns a machine's price in each region. The workspace's own region is first."""
 
-    def problems(self) -> list[str]:
-        """Returns the faults of the workspace's own prices."""
+    def check_own_prices(self) -> None:
+        """Raises UsageError if the workspace file gives a price for a machine that does not exist."""
 
     def traffic_usd_per_gb(self, region: str) -> float:
         """Returns the price of data between the bucket and a node in this region."""
@@ -265,8 +266,8 @@ class Planner(Protocol):
 
     def of_workspace(self) -> ResourcePlan: ...
 
-    def changes(self, plan: Plan, resources: ResourcePlan, progress: Progress) -> list[tuple[str, ResourceChange]]:
-        """Asks Pulumi's engine what a launch and `workspace up` would do now. Each change comes with its stack."""
+    def changes(self, plan: Plan, resources: ResourcePlan, progress: Progress) -> list[ResourceChange]:
+        """Asks Pulumi's engine what a launch and `workspace up` would do now."""
 
     def export_spec(self, job: Job, files: BucketFiles, baked: bool, with_workspace: bool) -> ExportSpec:
         """Describes the launch as one program, with variables for the account."""
