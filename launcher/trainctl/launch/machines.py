@@ -1,6 +1,6 @@
 """The machines with GPUs in the clouds' catalogs."""
 
-from typing import Any
+from dataclasses import dataclass
 
 from trainctl.clouds import descriptor, open_cloud
 from trainctl.clouds.base import Prices
@@ -12,9 +12,24 @@ from trainctl.spec.workspace import REMOTE_CLOUDS, Workspace
 from trainctl.system.progress import Progress
 
 
+@dataclass(frozen=True)
+class GpuMachine:
+    cloud: str
+    gpu: str
+    count: int
+    machine: str
+    cpus: int
+    memory_gb: float
+    hourly_usd: float | None
+    """The on-demand price, or None if it is unknown or the machine is not sold that way."""
+    spot_hourly_usd: float | None
+    spot_only: bool
+    prices: str
+
+
 def gpu_machines(
     typed: str | None, only: str | None, workspace: Workspace, refresh: bool, progress: Progress
-) -> list[dict[str, Any]]:
+) -> list[GpuMachine]:
     """With no type, each type and count has only the machine that a spec would get."""
     names = [only] if only in REMOTE_CLOUDS else REMOTE_CLOUDS
     priced = {name: prices for name in names if name and (prices := open_cloud(name, workspace).prices)}
@@ -31,7 +46,7 @@ def gpu_machines(
             refusals.append(str(problem))
     if not machines:
         raise UsageError("\n".join(dict.fromkeys(refusals)))
-    return sorted(machines, key=lambda machine: (machine["gpu"], machine["count"], machine["cloud"], machine["cpus"]))
+    return sorted(machines, key=lambda machine: (machine.gpu, machine.count, machine.cloud, machine.cpus))
 
 
 def _refresh(priced: dict[str, Prices], progress: Progress) -> None:
@@ -60,21 +75,19 @@ def _offers(catalog: Catalog, typed: str | None) -> list[MachineOffer]:
     return [offer for offer in catalog.offers if offer.gpus and f"{offer.gpus.type}-".startswith(f"{model}-")]
 
 
-def _listing(cloud: str, prices: Prices, offer: MachineOffer) -> dict[str, Any]:
-    """A price is None if it is unknown, or if the machine is not sold that way."""
+def _listing(cloud: str, prices: Prices, offer: MachineOffer) -> GpuMachine:
     assert offer.gpus
     quote = next(iter(prices.quotes(offer.machine, offer.gpus).values()))
     on_demand, spot = (price and round(price, 4) for price in (quote.price.on_demand, quote.price.spot))
     sources = [quote.source(is_spot) for is_spot, price in ((False, on_demand), (True, spot)) if price]
-    return {
-        "cloud": cloud,
-        "gpu": offer.gpus.type,
-        "count": offer.gpus.number,
-        "machine": offer.machine,
-        "cpus": offer.cpus,
-        "memory_gb": offer.memory_gb,
-        "hourly_usd": None if offer.spot_only else on_demand,
-        "spot_hourly_usd": spot,
-        "spot_only": offer.spot_only,
-        "prices": "; ".join(dict.fromkeys(sources)) or quote.spot_source,
-    }
+    return GpuMachine(
+        cloud,
+        *offer.gpus,
+        offer.machine,
+        offer.cpus,
+        offer.memory_gb,
+        None if offer.spot_only else on_demand,
+        spot,
+        offer.spot_only,
+        "; ".join(dict.fromkeys(sources)) or quote.spot_source,
+    )

@@ -184,4 +184,4 @@ def models() -> Json:
 @api.get("/team")
 def whole_team() -> Json:
     report = team.team(readers().finder(warnings := Warnings()), 86400 * request.args.get("days", 0, int) or None)
-    return report | {"warnings": warnings.texts}
+    return dataclasses.asdict(report) | {"warnings": warnings.texts}
