@@ -87,7 +87,7 @@ def test_an_image_that_was_deleted_by_hand_is_baked_again(user, cloud):
 
 @on_gcp
 def test_without_baking_each_node_runs_the_same_recipe_on_one_exact_image(user, cloud):
-    user.spec(CHECK, boot_image=RECIPE | UNBAKED)
+    user.spec(CHECK, boot_image=RECIPE | {"bake": False})
     assert user.up()["image"].endswith("/ubuntu-2404-lts-amd64-v20261201")
     assert user.logs()[-2:] == ["from the image", AWKWARD]
     status = user.up("--set", "boot_image.run=apt-get install no-such-package", code=1)

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from tests.support.clouds import SIMULATED, on, on_simulated
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 pytestmark = pytest.mark.long
 
@@ -32,18 +32,13 @@ def pytest_generate_tests(metafunc):
 
 def kill_at(point, user, cloud, *command):
     """The request gets its answer only once the launcher is dead."""
-
-    def kill():
-        launcher.process.kill()
-        launcher.process.wait()
-
-    hook = cloud.events.on(point[0], kill, skip=point[1])
-    launcher = user.start(*command)
-    code = launcher.finish(None).code
+    hook = cloud.events.on(point[0], lambda: launcher.kill(), skip=point[1])
+    launcher = user.fork(*command)
+    code, _, printed = launcher.finish(PATIENCE)
     hook.remove()
     if not hook.fired and point[0] == CHANGE:
         pytest.skip("the command makes fewer changes than this")
-    assert code == -9
+    assert code == -9, printed
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from tests.support.frameworks import OFFLINE, TIDY_EXIT, curve, preempt_after, printed, with_extras
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("only_lightning")]
 
 PRELUDE = """
     import os, time, torch

@@ -9,7 +9,7 @@ from tests.support.frameworks import OFFLINE, TIDY_EXIT, curve, preempt_after, p
 from tests.support.sweeps import block
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("only_transformers")]
 
 PRELUDE = """
     import os, sys, time, torch

@@ -12,6 +12,8 @@ from pathlib import Path
 from tests.simcloud.machine import Machine
 
 PIP_WHEEL = next(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"))
+EMPTY_TORCH = "2.4.0"
+"""The index's wheel of this version has only its number. A recipe imports PyTorch, and that takes over a second."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ def install(folder, wheels, startup, env):
     (index := folder / "index").mkdir()
     pointer = {"torch.pth": sysconfig.get_path("purelib")}
     write_wheel(index, "torch", "2.13.0", pointer, "torchrun = torch.distributed.run:main")
+    write_wheel(index, "torch", EMPTY_TORCH, {"torch.py": f"__version__ = '{EMPTY_TORCH}'"})
     write_wheel(index, "greeting", "1.0", {"greeting.py": "TEXT = 'from the image'"})
     shutil.copy(PIP_WHEEL, index)
     pip = {"NO_INDEX": "1", "FIND_LINKS": f"{wheels} {index}", "CONFIG_FILE": "/dev/null", "COMPILE": "0"}

@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from tests.simcloud.software import EMPTY_TORCH
+
 SIMULATED = ("gcp", "azure")
 
 
@@ -21,7 +23,8 @@ on_gcp, on_azure = on("gcp"), on("azure")
 on_simulated = on(*SIMULATED)
 on_every_cloud = on("local", *SIMULATED)
 
-UNBAKED = {"bake": False}
+UNBAKED = {"bake": False, "pip": [f"torch=={EMPTY_TORCH}"]}
+"""A boot image for a job that does not use PyTorch."""
 ONE_PLACEMENT = {"failover": False}
 """A cloud's settings under which a run has one group, and the watchdog that only deletes."""
 

@@ -1,6 +1,7 @@
 """Runs a command in a fork of a Python that has trainctl imported. Most of a short command's time goes into imports."""
 
 import multiprocessing
+import multiprocessing.connection
 import os
 import sys
 import tempfile
@@ -28,14 +29,23 @@ def _main(arguments, cwd, env, folder):
     main()
 
 
-def run_forked(arguments, cwd, env, patience):
-    """Returns the exit code, stdout and stderr. The code is None if the command did not end."""
-    with tempfile.TemporaryDirectory() as folder:
-        process = _CONTEXT.Process(target=_main, args=(arguments, cwd, env, folder))
-        process.start()
-        try:
-            process.join(patience)
-            return process.exitcode, *(Path(folder, name).read_bytes().decode() for name in ("out", "err"))
-        finally:
-            process.kill()
-            process.join()
+class Fork:
+    def __init__(self, arguments, cwd, env):
+        self._folder = tempfile.TemporaryDirectory()
+        self._process = _CONTEXT.Process(target=_main, args=(arguments, cwd, env, self._folder.name))
+        self._process.start()
+
+    def kill(self):
+        """Returns when the process has died. Any thread may call this."""
+        self._process.kill()
+        multiprocessing.connection.wait([self._process.sentinel])
+
+    def finish(self, patience):
+        """Returns the exit code, stdout and stderr. The code is None if the command did not end."""
+        with self._folder as folder:
+            try:
+                self._process.join(patience)
+                return self._process.exitcode, *(Path(folder, name).read_bytes().decode() for name in ("out", "err"))
+            finally:
+                self._process.kill()
+                self._process.join()

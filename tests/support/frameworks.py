@@ -1,7 +1,11 @@
 """What the tests of real frameworks share."""
 
 import os
+import re
+import sys
 import sysconfig
+import venv
+from pathlib import Path
 
 from tests.support.user import TOOLS
 from tests.support.waiting import until
@@ -23,6 +27,23 @@ def with_extras(env):
     assert (EXTRAS / "installed").exists(), "The extras are missing. Run 'make tools'."
     packages = sysconfig.get_path("purelib", vars={"base": EXTRAS})
     return env | {"PATH": f"{env['PATH']}:{EXTRAS}/bin", "PYTHONPATH": os.pathsep.join([env["PYTHONPATH"], packages])}
+
+
+def python_without(folder, *packages):
+    """Makes an environment with links to all of ours but these packages, and returns its folder of programs.
+
+    Lightning and the Trainer import SciPy if it is there, and Lightning also Transformers. That is a third of a start.
+    """
+    venv.create(folder, symlinks=True)
+    own = Path(sysconfig.get_path("purelib", vars={"base": folder}))
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if re.split("[-.]", entry.name)[0] not in packages:
+            (own / entry.name).symlink_to(entry)
+    for name in ("accelerate", "torchrun"):
+        script = Path(sysconfig.get_path("scripts"), name).read_text().replace(sys.prefix, str(folder))
+        (folder / "bin" / name).write_text(script)
+        (folder / "bin" / name).chmod(0o755)
+    return folder / "bin"
 
 
 def printed(user, word, *arguments):

@@ -99,11 +99,13 @@ class User:
         self.started.append(Started([*self.program, *map(str, arguments)], self.folder, self.env, stdin))
         return self.started[-1]
 
+    def fork(self, *arguments):
+        return forked.Fork(list(map(str, arguments)), self.folder, self.env)
+
     def run(self, *arguments, code=0, stdin=""):
         """Runs a command to its end, in a fork where that makes no difference. `start` always makes a new Python."""
         if not stdin and self.program is PROGRAM and forked.starts_alike(self.env):
-            words = list(map(str, arguments))
-            return Result(*forked.run_forked(words, self.folder, self.env, 2 * waiting.PATIENCE)).expecting(code)
+            return Result(*self.fork(*arguments).finish(2 * waiting.PATIENCE)).expecting(code)
         return self.start(*arguments, stdin=stdin).finish(code)
 
     def json(self, *arguments, code=0):

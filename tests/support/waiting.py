@@ -10,6 +10,6 @@ def until(condition):
     while not (value := condition()):
         assert time.monotonic() < give_up, "what the test waited for did not happen"
         # Asking often starts a process, which slows the answer.
-        time.sleep(min(max(2 * (time.monotonic() - asked), 0.05), 1))
+        time.sleep(min(max(5 * (time.monotonic() - asked), 0.05), 1))
         asked = time.monotonic()
     return value

@@ -1,7 +1,7 @@
 """Every Python that the tests start runs this first.
 
 It refuses and records any use of a host other than loopback. It also saves work that thousands of short processes would
-repeat: collecting garbage among imports, and compiling the same source in another folder.
+repeat: collecting garbage among imports, and compiling the same source again.
 """
 
 import _imp
@@ -57,7 +57,18 @@ def _compile_once(loader, data, path, *arguments, **options):
     return code
 
 
+def _exec_compiled_once(text, *namespaces):
+    exec(_compile_once(None, text.encode(), "<string>"), *namespaces)
+
+
+def _patch_dataclasses(event, arguments):
+    """`dataclasses` compiles each method that it makes, which is a sixth of an agent's start."""
+    if event == "exec" and (module := sys.modules.get("dataclasses")):
+        module.exec = _exec_compiled_once
+
+
 sys.addaudithook(_audit)
+sys.addaudithook(_patch_dataclasses)
 SourceFileLoader.source_to_code = _compile_once
 # With Python's defaults, the collector takes a third of the time that PyTorch needs to start and to exit.
 gc.set_threshold(100_000)
