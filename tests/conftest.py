@@ -115,9 +115,15 @@ def software(startup_env, environment, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def azurite(environment):
+def workers_azurite(environment):
     with contextlib.closing(Azurite(TOOLS / "azurite/node_modules/.bin/azurite-blob", environment)) as started:
         yield started
+
+
+@pytest.fixture
+def azurite(workers_azurite):
+    workers_azurite.restart_if_old()
+    return workers_azurite
 
 
 @contextlib.contextmanager

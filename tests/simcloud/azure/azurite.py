@@ -1,4 +1,4 @@
-"""Microsoft's own Blob emulator. One process serves every test, each in containers of its own."""
+"""Microsoft's own Blob emulator. One process serves several tests, each in containers of its own."""
 
 import base64
 import hashlib
@@ -7,11 +7,14 @@ import http.client
 import re
 import subprocess
 import threading
+import time
 from urllib.parse import urlencode
 
 from tests.simcloud.web import Response
 
 ACCOUNT, KEY, VERSION = "simulated", b"the key of the simulated account", "2023-11-03"
+LIFETIME = 240
+"""Azurite gets slower with each write. Every ten minutes it collects garbage, and then answers nobody for seconds."""
 
 
 def _signature():
@@ -23,12 +26,22 @@ def _signature():
 
 class Azurite:
     def __init__(self, program, env):
+        self._program, self._env = program, env
+        self._start()
+
+    def restart_if_old(self):
+        if time.monotonic() - self._started > LIFETIME:
+            self.close()
+            self._start()
+
+    def _start(self):
+        self._started = time.monotonic()
         options = (
             "--blobHost 127.0.0.1 --blobPort 0 --disableTelemetry --inMemoryPersistence --skipApiVersionCheck --silent"
         )
         accounts = {"AZURITE_ACCOUNTS": f"{ACCOUNT}:{base64.b64encode(KEY).decode()}"}
         self._process = subprocess.Popen(
-            [program, *options.split()], env=env | accounts, stdout=subprocess.PIPE, text=True
+            [self._program, *options.split()], env=self._env | accounts, stdout=subprocess.PIPE, text=True
         )
         found = (re.search(r"listens on http://(\S+)", line) for line in self._process.stdout)
         self._host = next(filter(None, found))[1]
