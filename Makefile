@@ -6,9 +6,9 @@ export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/pulumi/bin
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # A module is compiled when it is first imported, not when it is installed, so its bytecode must be kept.
 unexport PYTHONDONTWRITEBYTECODE
-# Four keep two cores busy, since most tests wait for part of their time.
+# These keep two cores busy, since most tests wait for part of their time.
 WORKERS ?= 4
-PYTEST := scripts/loopback-only $(BIN)/pytest -n $(WORKERS) --dist worksteal
+PYTEST = scripts/loopback-only $(BIN)/pytest -n $(WORKERS) --dist worksteal
 
 .PHONY: demo test test-long simulate oracle chaos bench test-boot test-frameworks test-kills lint format record tools programs clean
 
@@ -24,6 +24,7 @@ test: .venv/installed
 	$(PYTEST) -m 'not long and not boot and not frameworks' $(ARGS)
 
 # The tests that need other programs, such as those of the simulated clouds, and the slowest. CI runs these too.
+test-long: WORKERS = 5
 test-long: tools
 	$(PYTEST) -m 'long and not boot and not frameworks' $(ARGS)
 

@@ -40,7 +40,7 @@ def test_an_installed_copy_runs_the_example(user, software, tmp_path, source):
     user.program = [tmp_path / "venv/bin/trainctl"]
     # The job's Python has PyTorch. A folder named in a .pth file has its own ignored, and so lacks the checkout.
     venv.create(job := tmp_path / "job", symlinks=True)
-    run(*pip, "--python", job / "bin/python", "install", "--quiet", *software.folder.glob("index/torch-*"))
+    run(*pip, "--python", job / "bin/python", "install", "--quiet", *software.folder.glob("index/torch-2.13*"))
     user.env["PATH"] = f"{job}/bin:/usr/bin:/bin"
     assert user.up("--set", "run=torchrun train.py --epochs 1")["state"] == "succeeded"
     assert "model.pt" in user.download()

@@ -25,7 +25,7 @@ def workers(cloud):
 
 
 @pytest.mark.timeout(7200)
-def test_nothing_is_lost_or_left(user, cloud, tmp_path, request):
+def test_nothing_is_lost_or_left(user, cloud, tmp_path, shared_folder, request):
     kills, chance = request.config.getoption("--kills"), random.Random(0)
     steps = 150 * kills
     user.workspace({"publish": "0.2s", "poll": "0.1s", "grace": "5s"})
@@ -58,7 +58,7 @@ def test_nothing_is_lost_or_left(user, cloud, tmp_path, request):
     training.brake(steps)
     status = user.json("wait")
     print(f"{kills} kills, {status['attempts']} attempts, {len(training.executed()) - steps} steps repeated")
-    assert weights(user.download()["model.pt"]) == training.undisturbed()
+    assert weights(user.download()["model.pt"]) == training.undisturbed(shared_folder)
     assert [point["step"] for point in user.json("metrics")] == list(range(steps))
     until(lambda: not cloud.billing())
     assert_nothing_left(cloud)

@@ -26,7 +26,7 @@ def published(user):
 
 @on_every_cloud
 @pytest.mark.long
-def test_a_notice_repeats_no_step_and_no_preemption_changes_a_bit(user, cloud, tmp_path):
+def test_a_notice_repeats_no_step_and_no_preemption_changes_a_bit(user, cloud, tmp_path, shared_folder):
     user.workspace({"lost_after": "10s"})
     training = Training(user, tmp_path, steps=600, every=200, setup=f"echo >> {tmp_path}/setups")
     training.brake(40)
@@ -44,7 +44,7 @@ def test_a_notice_repeats_no_step_and_no_preemption_changes_a_bit(user, cloud, t
     training.brake(600)
     status = user.json("wait")
     assert training.executed()[-400:] == list(range(200, 600))
-    assert weights(user.download()["model.pt"]) == training.undisturbed()
+    assert weights(user.download()["model.pt"]) == training.undisturbed(shared_folder)
 
     first, second, third = status["history"]
     assert (status["preemptions"], first["ended_by"], first["steps_lost"], second["from_step"]) == (

@@ -26,7 +26,7 @@ def groups_with_vms(cloud):
 
 
 @on_simulated
-def test_a_run_changes_zone_and_then_region_and_ends_with_the_same_weights(user, cloud, tmp_path):
+def test_a_run_changes_zone_and_then_region_and_ends_with_the_same_weights(user, cloud, tmp_path, shared_folder):
     first, second, third = zones = ZONES[cloud.name]
     user.workspace({"placement_wait": "5s"}, **{cloud.name: {"failover_regions": [OTHER_REGION[cloud.name]]}})
     user.run("workspace", "up", "--yes")
@@ -51,7 +51,7 @@ def test_a_run_changes_zone_and_then_region_and_ends_with_the_same_weights(user,
     status = user.json("status")
     assert (status["state"], [attempt["zone"] for attempt in status["history"]]) == ("succeeded", zones)
     assert (training.executed(), max(most)) == (list(range(200)), 1)
-    assert weights(user.download()["model.pt"]) == training.undisturbed()
+    assert weights(user.download()["model.pt"]) == training.undisturbed(shared_folder)
     user.run("gc")
     assert_nothing_left(cloud)
 

@@ -2,7 +2,7 @@
 
 import threading
 
-TICK = 1
+TICK = 2
 MOST_AT_ONCE = 3
 """Of one timer. On a busy machine they would otherwise pile up, and make each other slower still."""
 

@@ -55,14 +55,20 @@ class Training:
     def executed(self):
         return list(map(int, (self._outside / "executed").read_text().split()))
 
-    def undisturbed(self):
-        """The weights that bare torchrun gives."""
+    def undisturbed(self, shared_folder):
+        """The weights that bare torchrun gives. Tests with the same arguments share them."""
+        shared = shared_folder / f"undisturbed{''.join(self._arguments)}.pt"
+        if not shared.exists():
+            self._train_bare().replace(shared)
+        return weights(shared.read_bytes())
+
+    def _train_bare(self):
         (folder := self._outside / "bare").mkdir()
         torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={free_port()}"]
         env = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
         script = Path(self._user.folder, "train.py")
         subprocess.run([*torchrun, script, *self._arguments], cwd=folder, env=env, check=True, capture_output=True)
-        return weights((folder / "model.pt").read_bytes())
+        return folder / "model.pt"
 
 
 def _digits():

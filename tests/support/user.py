@@ -33,6 +33,8 @@ QUICK = {
     "placement_wait": "20s",
     "placement_rest": "2s",
 }
+FEWER_REQUESTS = {"poll": "0.4s", "sample": "5s"}
+"""A simulated cloud spends much of its time on polls. A test that sets timings of its own gets none of these."""
 
 
 @dataclass
@@ -88,6 +90,8 @@ class User:
         self.workspace()
 
     def workspace(self, timings=(), **fields):
+        if not timings and self.cloud.name != "local":
+            timings = FEWER_REQUESTS
         text = yaml.safe_dump({"timings": QUICK | dict(timings), **fields})
         (self.folder / "trainctl.workspace.yaml").write_text(text)
 
