@@ -50,6 +50,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if NEED_TOOLS.intersection(item.fixturenames) and not any(map(item.get_closest_marker, ("boot", "frameworks"))):
             item.add_marker(pytest.mark.long)
+    items.sort(key=lambda item: not item.get_closest_marker("first"))
 
 
 @pytest.fixture(scope="session")

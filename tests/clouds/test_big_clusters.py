@@ -69,6 +69,7 @@ def test_tcpxo_gets_its_interfaces_in_the_order_of_the_gpus_and_too_few_networks
 
 
 @on_gcp
+@pytest.mark.first
 def test_a_flex_start_run_queues_with_no_launcher_and_saves_before_its_time_ends(user, cloud):
     cloud.compute.zone_errors["us-central1-a"] = STOCK_OUT
     user.workspace({"last_save": "10m"})

@@ -94,6 +94,7 @@ def test_a_teammate_with_an_empty_home_destroys_a_live_run_which_saves_first(use
 
 
 @pytest.mark.long
+@pytest.mark.first
 def test_ctrl_c_detaches_and_the_time_limit_ends_the_run_with_no_launcher(user, cloud):
     user.spec("echo ready; sleep 1000", limits={"time": "20s" if cloud.name == "local" else "60s"})
     launcher = user.start("up", "--yes")

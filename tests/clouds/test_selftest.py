@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from tests.support.clouds import SIMULATED, assert_nothing_left, on, on_azure, on_gcp
 from tests.support.iap import install_gcloud
 from tests.support.waiting import until
@@ -25,6 +27,7 @@ def test_it_needs_a_cloud(cli):
 
 
 @on(*SIMULATED, with_workspace=False)
+@pytest.mark.first
 def test_it_asks_first_passes_in_a_new_account_and_leaves_nothing(user, cloud, tmp_path):
     install_gcloud(user, tmp_path)
     user.workspace({"boot_patience": "120s"})
@@ -36,6 +39,7 @@ def test_it_asks_first_passes_in_a_new_account_and_leaves_nothing(user, cloud, t
 
 
 @on_gcp
+@pytest.mark.first
 def test_each_broken_part_gets_its_line_and_the_rest_is_still_tried(user, cloud, tmp_path):
     """The secret is changed, the tunnel fails, no notice comes, groups are refused, and CUDA is absent."""
     install_gcloud(user, tmp_path)

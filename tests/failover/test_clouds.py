@@ -57,6 +57,7 @@ def test_a_run_changes_zone_and_then_region_and_ends_with_the_same_weights(user,
 
 
 @on_simulated
+@pytest.mark.first
 def test_a_queued_run_starts_by_itself_and_outlasts_an_outage_of_many_leases_for_free(user, cloud):
     zone = ZONES[cloud.name][0]
     user.workspace({"lease": "3s", "recheck": "30s", "placement_wait": "2s", "lost_after": "4s"})

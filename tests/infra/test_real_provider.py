@@ -28,6 +28,7 @@ def camel(name):
     ],
     ids=["spot", "flex-start"],
 )
+@pytest.mark.first
 def test_tofu_applies_trains_and_destroys_and_the_providers_ids_are_those_that_recovery_expects(
     user, cloud, tmp_path, resources, unused
 ):
