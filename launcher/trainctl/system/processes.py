@@ -82,12 +82,14 @@ def marked(name: str, value: str) -> set[psutil.Process]:
 
 def _marked_among(pids: Iterable[int], name: str, value: str) -> set[psutil.Process]:
     everyone = list(_snapshot(pids))
+    pending = [process for process in everyone if variables(process).get(name) == value]
+    if not pending:
+        return set()
     children: dict[int, list[psutil.Process]] = {}
     for process in everyone:
         with contextlib.suppress(psutil.Error):
             children.setdefault(process.ppid(), []).append(process)
     family: set[psutil.Process] = set()
-    pending = [process for process in everyone if variables(process).get(name) == value]
     while pending:
         process = pending.pop()
         if process not in family:
