@@ -1,6 +1,7 @@
 # Every target sets up what it needs, in .venv and .tools.
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL ?= $(BIN)/pip install --no-compile
 DEMO := .tools/demo
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/pulumi/bin
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
@@ -77,7 +78,7 @@ programs:
 # The largest imports are compiled here, or every worker would compile them at the same moment.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[gcp,azure,gp,examples,dev]'
+	$(INSTALL) --quiet --constraint constraints.txt --editable '.[gcp,azure,gp,examples,dev]'
 	$(BIN)/python -c 'import hypothesis, optuna, pulumi_gcp.compute, pytest, torch._dynamo, torch.distributed.run'
 	touch $@
 
