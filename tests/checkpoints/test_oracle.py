@@ -13,7 +13,7 @@ import pytest
 
 from tests.checkpoints.cluster import Cluster
 from tests.checkpoints.scripts import SETTLE, Script
-from tests.support.mutation import mutate
+from tests.support.mutation import mutate, seeds
 from trainctl.agent.checkpoints.changes import ChangeTracker
 from trainctl.agent.checkpoints.pauses import PauseFinder
 from trainctl.agent.checkpoints.watch import Watch
@@ -51,6 +51,7 @@ RULES = {
     ),
     "4: the run falls back": (decide._conclude_attempt, "bool(attempt.on_trial)", "False"),
 }
+LIKELY_SEED = {"2: deleting is no save": 32, "4: and displace no proven point": 80}
 
 
 class Violation(AssertionError):
@@ -140,8 +141,8 @@ def check(seed):
         raise Violation(f"after '{how}' at {stop} it resumes from step {steps[0]}, and {least} was safe")
 
 
-def violations(seeds):
-    for seed in seeds:
+def violations(tried):
+    for seed in tried:
         try:
             check(seed)
         except Violation as violation:
@@ -161,6 +162,6 @@ def test_every_script_resumes_from_a_recent_completed_save(first):
 @pytest.mark.long
 def test_without_a_rule_some_script_does_not(rule, monkeypatch):
     mutate(monkeypatch, *RULES[rule])
-    violation = next(violations(range(200)), None)
+    violation = next(violations(seeds(200, LIKELY_SEED.get(rule))), None)
     print(violation)
     assert violation, "the oracle does not notice"

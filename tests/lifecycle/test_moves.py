@@ -4,7 +4,7 @@ import pytest
 
 from tests.lifecycle.model import Violation
 from tests.lifecycle.moving_world import simulate
-from tests.support.mutation import mutate
+from tests.support.mutation import mutate, seeds
 from trainctl.agent.protocol import decide, loop
 from trainctl.failover import policy
 from trainctl.records import moves, status
@@ -75,6 +75,13 @@ SHOWN_BY = {
     "a silent cluster is deleted": "agents hang",
 }
 """Schedules with only this fault show the safeguard's absence sooner than those with any."""
+LIKELY_SEED = {
+    "survivors may finish their uploads": 97,
+    "an attempt starts only where the watchdog is": 53,
+    "a drill closes the zone": 53,
+    "the agents renew the route": 45,
+    "the budget holds with no agents": 27,
+}
 
 
 def pytest_generate_tests(metafunc):
@@ -83,8 +90,8 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("first", range(0, schedules if schedules > 400 else 2 * BATCH, BATCH))
 
 
-def first_violation(seeds, only=None):
-    for seed in seeds:
+def first_violation(tried, only=None):
+    for seed in tried:
         try:
             simulate(seed, only)
         except Violation as violation:
@@ -120,7 +127,7 @@ def without(module, right, wrong, monkeypatch):
 
 
 def assert_noticed(safeguard):
-    violation = first_violation(range(300), SHOWN_BY.get(safeguard))
+    violation = first_violation(seeds(300, LIKELY_SEED.get(safeguard)), SHOWN_BY.get(safeguard))
     print(violation)
     assert violation, "the simulation does not notice"
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.lifecycle.model import Violation
 from tests.lifecycle.world import simulate
-from tests.support.mutation import mutate
+from tests.support.mutation import mutate, seeds
 from trainctl.agent.protocol import decide
 from trainctl.agent.protocol.liveness import Liveness
 from trainctl.agent.protocol.loop import Agent
@@ -49,6 +49,14 @@ SAFEGUARDS = {
     "6: folders are reset to the manifest": (decide._restore, "me.restoring != wanted", "me.restoring is None"),
     "6: pruning spares later rounds": (checkpoints.garbage, "<= (attempt, round_number)", "!= ()"),
 }
+LIKELY_SEED = {
+    "2: a node that was given up kills its ranks": 111,
+    "3: the observer's errors restart the count": 91,
+    "4: a start needs every node": 133,
+    "4: done needs a fresh look": 88,
+    "4: done needs an unprompted exit": 48,
+    "6: a checkpoint is valid only before the close": 129,
+}
 
 
 def pytest_generate_tests(metafunc):
@@ -56,8 +64,8 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("first", range(0, metafunc.config.getoption("--schedules"), BATCH))
 
 
-def first_violation(seeds):
-    for seed in seeds:
+def first_violation(tried):
+    for seed in tried:
         try:
             simulate(seed)
         except Violation as violation:
@@ -77,6 +85,6 @@ def test_a_seed_always_gives_the_same():
 @pytest.mark.long
 def test_without_a_safeguard_some_schedule_does(safeguard, monkeypatch):
     mutate(monkeypatch, *SAFEGUARDS[safeguard])
-    found = first_violation(range(1500))
+    found = first_violation(seeds(1500, LIKELY_SEED.get(safeguard)))
     print(found)
     assert found, "the simulation does not notice"

@@ -14,8 +14,11 @@ from trainctl_images import templating
 _NOT_FOR_COMMANDS = {"__main__", "agent", "sdk", "starter", "web"}
 _OF_LIBRARIES = [
     *("azure.identity", "azure.core.pipeline.transport._requests_basic", "pydantic.type_adapter", "pytest"),
-    *(f"pulumi_gcp.{name}" for name in ("compute", "cloudscheduler", "projects", "storage", "workflows")),
-    *(f"pulumi_azure_native.{name}" for name in ("authorization", "compute", "logic", "network", "resources")),
+    *(f"pulumi_gcp.{name}" for name in ("secretmanager", "serviceaccount", "storage")),
+    *(
+        f"pulumi_azure_native.{name}"
+        for name in ("authorization", "keyvault", "logic", "monitor", "network", "storage")
+    ),
 ]
 
 
@@ -34,7 +37,7 @@ def _build_validators(model):
 
 
 for name in (*_OF_LIBRARIES, *_own_modules()):
-    importlib.import_module(name)
+    hasattr(importlib.import_module(name), "__all__")  # a provider's module is loaded only when a name is looked up
 _build_validators(Section)
 agent_zip()
 for name in (templates := templating._templates()).list_templates(["j2"]):

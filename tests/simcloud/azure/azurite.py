@@ -39,10 +39,9 @@ class Azurite:
         options = (
             "--blobHost 127.0.0.1 --blobPort 0 --disableTelemetry --inMemoryPersistence --skipApiVersionCheck --silent"
         )
-        accounts = {"AZURITE_ACCOUNTS": f"{ACCOUNT}:{base64.b64encode(KEY).decode()}"}
-        self._process = subprocess.Popen(
-            [self._program, *options.split()], env=self._env | accounts, stdout=subprocess.PIPE, text=True
-        )
+        env = self._env | {"AZURITE_ACCOUNTS": f"{ACCOUNT}:{base64.b64encode(KEY).decode()}"}
+        env["NODE_OPTIONS"] = "--max-semi-space-size=64"  # it collects less garbage with this
+        self._process = subprocess.Popen([self._program, *options.split()], env=env, stdout=subprocess.PIPE, text=True)
         found = (re.search(r"listens on http://(\S+)", line) for line in self._process.stdout)
         self._host = next(filter(None, found))[1]
         threading.Thread(target=self._process.stdout.read, daemon=True).start()

@@ -27,10 +27,12 @@ def _is_loopback(host):
 
 
 def _audit(event, arguments):
-    if event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
-        host = arguments[1][0]
-    elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
+    if event not in {"socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"}:
+        return
+    if event in ("socket.getaddrinfo", "socket.gethostbyname"):
         host = arguments[0]
+    elif isinstance(arguments[1], tuple):
+        host = arguments[1][0]
     else:
         return
     if not _is_loopback(host):
@@ -61,15 +63,18 @@ def _exec_compiled_once(text, *namespaces):
     exec(_compile_once(None, text.encode(), "<string>"), *namespaces)
 
 
-def _patch_dataclasses(event, arguments):
+def _create_module(loader, spec):
     """`dataclasses` compiles each method that it makes, which is a sixth of an agent's start."""
-    if event == "exec" and (module := sys.modules.get("dataclasses")):
-        module.exec = _exec_compiled_once
+    if spec.name != "dataclasses":
+        return None
+    module = type(sys)(spec.name)
+    module.exec = _exec_compiled_once
+    return module
 
 
 sys.addaudithook(_audit)
-sys.addaudithook(_patch_dataclasses)
+SourceFileLoader.create_module = _create_module
 SourceFileLoader.source_to_code = _compile_once
 # With Python's defaults, the collector takes a third of the time that PyTorch needs to start and to exit.
-gc.set_threshold(100_000)
+gc.set_threshold(1_000_000)
 atexit.register(gc.freeze)
