@@ -51,6 +51,9 @@ def test_a_run_changes_zone_and_then_region_and_ends_with_the_same_weights(user,
     status = user.json("status")
     assert (status["state"], [attempt["zone"] for attempt in status["history"]]) == ("succeeded", zones)
     assert (training.executed(), max(most)) == (list(range(200)), 1)
+    # The image was baked before the second region was added. Only Azure's images belong to regions.
+    copies = cloud.events.matching("done user PATCH .*/galleries/.*/versions/")
+    assert len(copies) == {"gcp": 0, "azure": 1}[cloud.name]
     assert weights(user.download()["model.pt"]) == training.undisturbed(shared_folder)
     user.run("gc")
     assert_nothing_left(cloud)
