@@ -1,1 +1,1 @@
-"""Azure. Only `stacks` imports Pulumi, and only `credentials` imports Microsoft's SDK, both on first use."""
+"""Azure. Only `programs` imports Pulumi, and only `credentials` imports Microsoft's SDK, both on first use."""

@@ -1,1 +1,1 @@
-"""Google Cloud. Only `stacks` imports Pulumi, and only `credentials` imports Google's SDK, both on first use."""
+"""Google Cloud. Only `programs` imports Pulumi, and only `credentials` imports Google's SDK, both on first use."""
