@@ -43,7 +43,8 @@ PRELUDE = """
     model = Model()
 """
 EPILOGUE = f"""
-    print("\\nweights", [parameter.sum().item() for parameter in model.parameters()])
+    sums = [parameter.sum().item() for parameter in model.parameters()]
+    sys.stdout.write(f"\\nweights {{sums}}\\n")  # in one piece, since two ranks may share the pipe
     {TIDY_EXIT}
 """
 
