@@ -18,7 +18,8 @@ from tests.simcloud.azure.cloud import Azure
 from tests.simcloud.gcp.cloud import Gcp
 from tests.support.local import Local
 from tests.support.network import STARTUP, Guard
-from tests.support.user import REPOSITORY, TOOLS, Result, User
+from tests.support.result import Result
+from tests.support.user import REPOSITORY, TOOLS, User
 from trainctl.cli.main import main
 
 WHEELS = TOOLS / "wheels"
@@ -180,8 +181,7 @@ def make_user(cloud, tmp_path, environment):
 
     yield make
     for started in (started for user in users for started in user.started):
-        started.process.kill()
-        started.process.wait()
+        started.kill()
 
 
 @pytest.fixture

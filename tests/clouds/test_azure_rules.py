@@ -9,7 +9,7 @@ import yaml
 
 from tests.simcloud.azure.throttling import Throttling
 from tests.simcloud.web import Refusal, Response, Server
-from tests.support.clouds import ONE_PLACEMENT, UNBAKED, assert_nothing_left, on, on_azure, with_images
+from tests.support.clouds import NO_PYTORCH, ONE_PLACEMENT, UNBAKED, assert_nothing_left, on, on_azure, with_images
 from tests.support.waiting import until
 from trainctl.agent.hosts import vm
 from trainctl.clouds.azure import credentials
@@ -70,7 +70,7 @@ def test_the_hpc_images_driver_stays_unless_it_is_older_and_infiniband_stays_on(
 def test_the_builder_is_a_size_that_the_subscription_can_have_and_a_failure_names_it(user, cloud):
     cloud.compute.quotas["standardDSv5Family"] = 0
     cloud.compute.builder_errors["Standard_D4as_v5"] = ("SkuNotAvailable", "The size is not available.")
-    user.spec("true", boot_image={"run": "true"})
+    user.spec("true", boot_image=NO_PYTORCH)
     assert "no VM to bake the boot image on. Tried: Standard_D4as_v5" in user.run("image", "bake", "--yes", code=1).err
     user.workspace(azure={"builder_machine": "Standard_D8as_v5", "secure_boot": True})
     image = user.json("image", "bake", "--yes")
@@ -100,13 +100,12 @@ def test_a_group_that_seems_missing_for_a_while_keeps_its_watchdog(user, cloud):
 @on("azure", with_workspace=False)
 def test_a_role_that_was_never_made_and_a_container_deleted_by_hand_block_nothing(user, cloud):
     def die():
-        launcher.process.kill()
-        launcher.process.wait()
+        launcher.kill()
         raise Refusal(500, "The request never arrived.")
 
     user.workspace({"lost_after": "3s"})
     cloud.events.on("provider create RoleDefinition", die)
-    launcher = user.start("workspace", "up", "--cloud", "azure", "--yes")
+    launcher = user.fork("workspace", "up", "--cloud", "azure", "--yes")
     launcher.finish(-9)
     user.run("workspace", "up", "--cloud", "azure", "--yes")
     assert len(cloud.of_kind("RoleDefinition")) == len(CUSTOM_ROLES)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.clouds import UNBAKED, assert_nothing_left, on_gcp, on_simulated, with_images
+from tests.support.clouds import NO_PYTORCH, UNBAKED, assert_nothing_left, on_gcp, on_simulated, with_images
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.long
@@ -18,7 +18,7 @@ def test_two_launches_that_race_bake_once_and_an_image_in_use_stays(user, make_u
     users = [user, make_user("bob")]
     for one in users:
         one.spec(f"{CHECK}; until [ -e {tmp_path}/go ]; do sleep 0.2; done", boot_image=RECIPE)
-    launches = [one.start("up", "--yes", "--detach") for one in users]
+    launches = [one.fork("up", "--yes", "--detach") for one in users]
     shown = [launch.finish().err for launch in launches]
     assert len(cloud.events.matching(BUILDER)) == 1
     assert sorted("Waiting for another trainctl that is baking" in text for text in shown) == [False, True]
@@ -41,7 +41,7 @@ def test_two_launches_that_race_bake_once_and_an_image_in_use_stays(user, make_u
 
 @on_simulated
 def test_a_failed_bake_shows_its_log_and_leaves_no_vm(user, cloud):
-    user.spec("true", boot_image={"run": "echo compiling; echo 'ext.c: no such file' >&2; exit 4"})
+    user.spec("true", boot_image=NO_PYTORCH | {"run": "echo compiling; echo 'ext.c: no such file' >&2; exit 4"})
     status = user.up(code=1)
     assert (status["reason"], status["cost_usd"]) == ("boot_failed", 0)
     assert "exited with code 4" in status["message"]
@@ -55,8 +55,8 @@ def test_a_builder_ends_by_itself_after_its_launcher_was_killed(user, make_user,
     with_images(cloud, cloud_init=False)
     user.workspace({"bake": "1h"})
     user.spec("true", boot_image={"apt": ["ffmpeg"]})
-    cloud.events.on(BUILDER, lambda: (launcher.process.kill(), launcher.process.wait()))
-    launcher = user.start("up", "--yes")
+    cloud.events.on(BUILDER, lambda: launcher.kill())
+    launcher = user.fork("up", "--yes")
     launcher.finish(-9)
     assert cloud.billing()
     cloud.ahead = 5401
@@ -69,7 +69,7 @@ def test_a_builder_ends_by_itself_after_its_launcher_was_killed(user, make_user,
 def test_a_silent_builder_is_given_up_and_destroy_stops_a_bake(user, cloud):
     with_images(cloud, cloud_init=False)
     user.spec("true", boot_image={"apt": ["ffmpeg"]})
-    launcher = user.start("up", "--yes", "--json")
+    launcher = user.fork("up", "--yes", "--json")
     until(lambda: cloud.events.matching(BUILDER))
     user.run("destroy", "--yes")
     assert launcher.finish(1).json()["reason"] == "destroyed"

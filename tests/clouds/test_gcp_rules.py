@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from tests.support.clouds import assert_nothing_left, on, on_gcp
+from tests.support.clouds import NO_PYTORCH, assert_nothing_left, on, on_gcp
 from tests.support.waiting import until
 from trainctl.clouds.gcp import credentials
 from trainctl.errors import CloudError, StorageError
@@ -58,7 +58,7 @@ def test_a_policy_that_could_not_be_read_gets_its_message_from_the_refusal(user,
 def test_the_builder_tries_other_zones_and_machines(user, cloud):
     cloud.compute.not_offered |= {(f"us-central1-{zone}", "e2-standard-4") for zone in "ac"}
     cloud.compute.builder_errors["us-central1-b"] = STOCK_OUT
-    user.spec("true", boot_image={"run": "true"})
+    user.spec("true", boot_image=NO_PYTORCH)
     shown = user.run("image", "bake", "--yes").err
     tried = re.findall(r"could not be a (\S+) in (\S+)\.", shown)
     assert tried == [("e2-standard-4", "us-central1-b"), ("n2-standard-4", "us-central1-b")]

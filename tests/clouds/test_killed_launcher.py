@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from tests.support.clouds import SIMULATED, on, on_simulated
-from tests.support.waiting import PATIENCE, until
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.long
 
@@ -34,11 +34,11 @@ def kill_at(point, user, cloud, *command):
     """The request gets its answer only once the launcher is dead."""
     hook = cloud.events.on(point[0], lambda: launcher.kill(), skip=point[1])
     launcher = user.fork(*command)
-    code, _, printed = launcher.finish(PATIENCE)
+    result = launcher.finish(None)
     hook.remove()
     if not hook.fired and point[0] == CHANGE:
         pytest.skip("the command makes fewer changes than this")
-    assert code == -9, printed
+    result.expecting(-9)
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ def test_a_destroy_that_comes_while_up_is_creating_leaves_nothing(user, cloud, i
     destroyers = []
 
     def destroy_now():
-        destroyers.append(user.start("destroy", "--yes"))
+        destroyers.append(user.fork("destroy", "--yes"))
         until(lambda: "Waiting for another trainctl" in destroyers[0].printed()[1])
 
     cloud.events.on(DURING_UP[2], destroy_now)

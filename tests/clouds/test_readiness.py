@@ -46,7 +46,7 @@ def test_launches_that_race_stay_within_the_teams_gpus(user, make_user, cloud):
     for one in users:
         one.workspace(policy={"max_gpus": 3})
         one.spec("torchrun x", resources={"gpus": "t4:2"}, boot_image=UNBAKED)
-    launches = [one.start("up", "--yes", "--detach") for one in users]
+    launches = [one.fork("up", "--yes", "--detach") for one in users]
     admitted, refused = sorted((launch.finish(None) for launch in launches), key=lambda result: result.code)
     assert (admitted.code, refused.code) == (0, 2)
     (holder,) = user.json("ls", "--all")
@@ -54,8 +54,8 @@ def test_launches_that_race_stay_within_the_teams_gpus(user, make_user, cloud):
 
     queued = []
     for one in users:
-        queued.append(one.start("up", "--yes", "--detach", "--queue", "--json"))
-        until(lambda: "Queued as" in queued[-1].printed()[1] or queued[-1].process.poll() is not None)
+        queued.append(one.fork("up", "--yes", "--detach", "--queue", "--json"))
+        until(lambda: "Queued as" in queued[-1].printed()[1] or queued[-1].has_ended())
     (use,) = user.json("team")["gpus"]
     assert (use["in_use"], use["quota"], [run["owner"] for run in use["queued"]]) == (2, 3, ["alice", "bob"])
     assert [run["cost_usd"] for run in use["queued"]] == [0, 0]

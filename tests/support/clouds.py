@@ -23,8 +23,9 @@ on_gcp, on_azure = on("gcp"), on("azure")
 on_simulated = on(*SIMULATED)
 on_every_cloud = on("local", *SIMULATED)
 
-UNBAKED = {"bake": False, "pip": [f"torch=={EMPTY_TORCH}"]}
+NO_PYTORCH = {"pip": [f"torch=={EMPTY_TORCH}"]}
 """A boot image for a job that does not use PyTorch."""
+UNBAKED = NO_PYTORCH | {"bake": False}
 ONE_PLACEMENT = {"failover": False}
 """A cloud's settings under which a run has one group, and the watchdog that only deletes."""
 

@@ -7,6 +7,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.support import waiting
+from tests.support.result import Result
+
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.support.preloaded"])
 
@@ -17,14 +20,14 @@ def starts_alike(env):
     return all(env.get(name) == os.environ.get(name) for name in names)
 
 
-def _main(arguments, cwd, env, folder):
+def _main(arguments, cwd, env, files):
     from trainctl.cli.main import main
 
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
-    for descriptor, name in ((1, "out"), (2, "err")):
-        os.dup2(os.open(Path(folder, name), os.O_WRONLY | os.O_CREAT), descriptor)
+    for descriptor, file in enumerate(files, 1):
+        os.dup2(os.open(file, os.O_WRONLY), descriptor)
     sys.argv = ["trainctl", *arguments]
     main()
 
@@ -32,20 +35,30 @@ def _main(arguments, cwd, env, folder):
 class Fork:
     def __init__(self, arguments, cwd, env):
         self._folder = tempfile.TemporaryDirectory()
-        self._process = _CONTEXT.Process(target=_main, args=(arguments, cwd, env, self._folder.name))
+        self._files = [Path(self._folder.name, name) for name in ("out", "err")]
+        for file in self._files:
+            file.touch()
+        self._process = _CONTEXT.Process(target=_main, args=(arguments, cwd, env, self._files))
         self._process.start()
+
+    def has_ended(self):
+        return not self._process.is_alive()
+
+    def printed(self):
+        return [file.read_bytes().decode() for file in self._files]
 
     def kill(self):
         """Returns when the process has died. Any thread may call this."""
-        self._process.kill()
-        multiprocessing.connection.wait([self._process.sentinel])
+        if self._process:
+            self._process.kill()
+            multiprocessing.connection.wait([self._process.sentinel])
 
-    def finish(self, patience):
-        """Returns the exit code, stdout and stderr. The code is None if the command did not end."""
-        with self._folder as folder:
+    def finish(self, code=0):
+        with self._folder:
             try:
-                self._process.join(patience)
-                return self._process.exitcode, *(Path(folder, name).read_bytes().decode() for name in ("out", "err"))
+                self._process.join(2 * waiting.PATIENCE)
+                return Result(self._process.exitcode, *self.printed()).expecting(code)
             finally:
                 self._process.kill()
                 self._process.join()
+                self._process = None  # this closes its pipes

@@ -1,17 +1,16 @@
 """Someone at a terminal: a home, a project folder, and the real command in a process of its own."""
 
-import json
 import os
 import subprocess
 import sys
 import tempfile
 import textwrap
-from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
 from tests.support import forked, waiting
+from tests.support.result import Result
 
 REPOSITORY = Path(__file__).parents[2]
 TOOLS = REPOSITORY / ".tools"
@@ -37,22 +36,6 @@ FEWER_REQUESTS = {"poll": "0.4s", "sample": "5s"}
 """A simulated cloud spends much of its time on polls. A test that sets timings of its own gets none of these."""
 
 
-@dataclass
-class Result:
-    code: int
-    out: str
-    err: str
-
-    def json(self):
-        return json.loads(self.out)
-
-    def expecting(self, code):
-        """`code` is the exit code to expect, or None for any."""
-        assert self.code is not None, f"it did not end\n{self.out}\n{self.err}"
-        assert code in (None, self.code), f"exit {self.code}\n{self.out}\n{self.err}"
-        return self
-
-
 def write_files(folder, files):
     for name, content in files.items():
         (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -72,6 +55,10 @@ class Started:
 
     def printed(self):
         return [os.pread(file.fileno(), 2**26, 0).decode() for file in (self._out, self._err)]
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
 
     def finish(self, code=0):
         return Result(self.process.wait(2 * waiting.PATIENCE), *self.printed()).expecting(code)
@@ -104,12 +91,13 @@ class User:
         return self.started[-1]
 
     def fork(self, *arguments):
-        return forked.Fork(list(map(str, arguments)), self.folder, self.env)
+        self.started.append(forked.Fork(list(map(str, arguments)), self.folder, self.env))
+        return self.started[-1]
 
     def run(self, *arguments, code=0, stdin=""):
         """Runs a command to its end, in a fork where that makes no difference. `start` always makes a new Python."""
         if not stdin and self.program is PROGRAM and forked.starts_alike(self.env):
-            return Result(*self.fork(*arguments).finish(2 * waiting.PATIENCE)).expecting(code)
+            return self.fork(*arguments).finish(code)
         return self.start(*arguments, stdin=stdin).finish(code)
 
     def json(self, *arguments, code=0):

@@ -22,9 +22,9 @@ def test_a_sweep_outlives_its_launcher_and_a_preemption_with_exactly_its_trials(
     setup = f"echo >> {tmp_path}/setups"
     user.env["TOKEN"] = "s3cr3t"
     user.spec(script, resources={"spot": True}, setup=setup, secrets=["TOKEN"], sweep=block(6, 2, sampler="tpe"))
-    launcher = user.start("up", "--yes")
-    until(lambda: "Running 6 trials" in launcher.printed()[1] or launcher.process.poll())
-    launcher.process.kill()
+    launcher = user.fork("up", "--yes")
+    until(lambda: "Running 6 trials" in launcher.printed()[1] or launcher.has_ended())
+    launcher.kill()
     launcher.finish(-9)
     until(lambda: states(user) == ["running"] * 2)
     until(lambda: all(user.json("status", trial["id"])["checkpoints"] for trial in user.json("trials")))

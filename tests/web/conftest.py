@@ -20,8 +20,7 @@ def owner(tmp_path_factory, environment):
     with contextlib.closing(Local(folder)) as cloud:
         yield (user := User(folder, environment, cloud))
         for started in user.started:
-            started.process.kill()
-            started.process.wait()
+            started.kill()
 
 
 @pytest.fixture(scope="module")
