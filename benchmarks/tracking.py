@@ -76,7 +76,7 @@ def listing(folder: Path) -> tuple[float, float]:
     with served(project) as url:
         assert len(fetched(f"{url}api/runs")["runs"]) == 1000
         page = statistics.median(timed(lambda: fetched(f"{url}api/runs")) for _ in range(5))
-    print(f"{'':13} the page's worklist: {page:.2f} s")
+    print(f"{'':13} the page's list of runs: {page:.2f} s")
     return max(page, statistics.median(timed(lambda: project.trainctl("ls")) for _ in range(5))), 1
 
 
@@ -119,7 +119,7 @@ import trainctl.__main__"""
 
 BENCHMARKS = {
     "log-call": Benchmark(log_call, "µs in trainctl.log, against the goal"),
-    "ls": Benchmark(listing, "s for ls or the worklist with 1,000 runs, against the goal"),
+    "ls": Benchmark(listing, "s for ls or the page's list with 1,000 runs, against the goal"),
     "curve": Benchmark(million_points, "s to open a million points, against the goal"),
     "long-log": Benchmark(long_log, "MB to follow a log of 1 GB, against one of 100 MB", 1.2),
 }

@@ -10,7 +10,7 @@ from tests.failover.watchdogs import WATCHDOGS
 from tests.lifecycle.model import Bucket, Work, require
 from tests.lifecycle.moving_world import DEADLINE, MOVING, TICK, MovingWorld
 from tests.lifecycle.world import Node, run_world
-from trainctl.agent.protocol import keeper, loop
+from trainctl.agent.protocol import loop, retention
 from trainctl.agent.protocol.decide import Finish
 from trainctl.errors import StorageError
 from trainctl.failover import followers
@@ -55,13 +55,13 @@ class _KeptNode(Node):
         self._enter(Occupant(self.store.bucket, self.world.first_job))
 
     def _enter(self, occupant):
-        self._occupant, self._keeper, self.store, self._begun = occupant, None, occupant.run, False
+        self._occupant, self._retention, self.store, self._begun = occupant, None, occupant.run, False
         self.work = Work(self, self.store)
         self.agent = loop.Agent(occupant.job, self.store, self, lambda node_id, wake: self.work, self)
 
     def _step(self, advance):
         occupant = self._occupant
-        if not self._begun or self._keeper:
+        if not self._begun or self._retention:
             try:
                 present = occupant.present()
             except StorageError:
@@ -72,8 +72,8 @@ class _KeptNode(Node):
                 self._enter(present)
                 return
         if self._begun and self.store.history.outcome and keeps_nodes(occupant.job, self.store.history):
-            self._keeper = self._keeper or keeper.Keeper(occupant, self)
-            if self._keeper.is_over(self.has_notice()) and not occupant.kept.history.handover:
+            self._retention = self._retention or retention.NodeRetention(occupant, self)
+            if self._retention.is_over(self.has_notice()) and not occupant.kept.history.handover:
                 self.left = True
                 loop.finalize(occupant.job.as_group, self.store, self.store.history.outcome, self, self)
             return

@@ -5,13 +5,13 @@ import pytest
 from tests.lifecycle.model import Violation
 from tests.lifecycle.succession_worlds import KeptWorld, WaitingWorld, simulate
 from tests.support.mutation import mutate
-from trainctl.agent.protocol.keeper import Keeper
+from trainctl.agent.protocol.retention import NodeRetention
 from trainctl.failover import followers
 
 BATCH = 25
 SAFEGUARDS = {
-    "kept nodes go on time": (KeptWorld, Keeper._keep, "now >= self._until", "False"),
-    "and no sooner": (KeptWorld, Keeper._renew_lease, "self._run.put_lease(until)", "pass"),
+    "kept nodes go on time": (KeptWorld, NodeRetention._keep, "now >= self._until", "False"),
+    "and no sooner": (KeptWorld, NodeRetention._renew_lease, "self._run.put_lease(until)", "pass"),
     "the watchdog leaves a waiting run alone": (WaitingWorld, followers.hold, "launching_until=NEVER", "hold_until=0"),
     "a failure starts nothing": (WaitingWorld, followers.tell_followers, "is Reason.COMPLETED", "is not None"),
 }

@@ -66,7 +66,7 @@ def test_a_pruner_spares_the_best_and_stops_most_poor_trials_by_what_the_journal
         quality = -1 if number % 4 == 0 else 1
         steps = {step: sign * (quality * number + 1 / (1 + step)) for step in range(81)}
         if number >= 20:  # the earlier ones ended before they were looked at
-            verdicts[quality].append(worker.judge(number, list(steps.items()))["pruned_at"] is not None)
+            verdicts[quality].append(worker.prune(number, list(steps.items()))["pruned_at"] is not None)
         else:
             worker.mirror.extend([*journal.report(number, steps), journal.set_state(number, TrialState.COMPLETE, 0, 0)])
     assert not any(verdicts[-1])

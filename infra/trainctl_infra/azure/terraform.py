@@ -5,7 +5,7 @@ from typing import Any
 
 from trainctl_infra.azure.guarded import ADMIN
 from trainctl_infra.export.hcl import Block, Expr, TextFile, call
-from trainctl_infra.export.mapping import Computed, Dropped, Implied, Kind, Provider, Rule
+from trainctl_infra.export.mapping import Computed, Dropped, Implied, Kind, Rule, TerraformProvider
 from trainctl_infra.graph import Resource
 
 _IDENTITY = {"userAssignedIdentities": "identity_ids"}
@@ -68,7 +68,7 @@ _SCALE_SET: dict[str, Rule] = {
     "publicIPAddressConfiguration.sku": Dropped("The provider lacks it, so Azure chooses the kind of address"),
 }
 
-PROVIDER = Provider(
+PROVIDER = TerraformProvider(
     "azurerm",
     "~> 4.74",
     Block(subscription_id=Expr("var.subscription_id"), features=[Block()]),

@@ -49,7 +49,7 @@ class Kind:
 
 
 @dataclass(frozen=True)
-class Provider:
+class TerraformProvider:
     name: str
     version: str
     settings: Block

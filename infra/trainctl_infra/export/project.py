@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from trainctl_infra.export.mapping import Provider
+from trainctl_infra.export.mapping import TerraformProvider
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class ExportSpec:
     symbols: tuple[TemplateVariable, ...]
     """Each comes after those that its expression uses."""
     known_outputs: Callable[[str, dict[str, Any]], dict[str, Any]]
-    provider: Provider
+    provider: TerraformProvider
     secrets: Sequence[str]
     """The names of the job's secrets."""
     pulumi_package: str

@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from trainctl_infra.export.hcl import Block, Expr, TextFile, call
-from trainctl_infra.export.mapping import Computed, Dropped, Kind, Provider
+from trainctl_infra.export.mapping import Computed, Dropped, Kind, TerraformProvider
 from trainctl_infra.graph import Resource
 
 
@@ -18,7 +18,7 @@ def _timer_body(body: str, resource: Resource) -> object:
     return call("base64encode", call("jsonencode", {"argument": call("jsonencode", argument)}))
 
 
-PROVIDER = Provider(
+PROVIDER = TerraformProvider(
     "google",
     "~> 7.33",
     Block(project=Expr("var.project")),

@@ -7,8 +7,8 @@ from pathlib import Path
 from trainctl.agent.hosts import Host, is_leaving
 from trainctl.agent.node import Node
 from trainctl.agent.protocol.decide import Leave
-from trainctl.agent.protocol.keeper import Keeper
 from trainctl.agent.protocol.loop import Agent, finalize
+from trainctl.agent.protocol.retention import NodeRetention
 from trainctl.agent.runtime.node_runtime import NodeRuntime
 from trainctl.agent.runtime.preparation import Preparation
 from trainctl.agent.ssh.service import SshService
@@ -78,8 +78,8 @@ class KeptNode:
     def _wait_for_next_run(self) -> bool:
         """Says whether there is one. If not, the groups are deleted."""
         occupant = self._occupant
-        keeper = Keeper(occupant, time)
-        while not keeper.is_over(self._noticed):
+        retention = NodeRetention(occupant, time)
+        while not retention.is_over(self._noticed):
             time.sleep(occupant.job.timings.poll)
         if occupant.kept.history.handover:
             return True

@@ -90,9 +90,9 @@ class Run:
         self, *, node: int | None = None, tail: int | None = None, grep: str = "", attempt: int | None = None
     ) -> Iterator[LogLine]:
         """Yields the lines printed so far, in constant memory. `tail` keeps the last of those that are selected."""
-        from trainctl.reports.lines import Selection, lines_so_far
+        from trainctl.reports.lines import LineFilter, lines_so_far
 
-        return (LogLine(vars(line)) for line in lines_so_far(self._stored, Selection(node, attempt, grep), tail))
+        return (LogLine(vars(line)) for line in lines_so_far(self._stored, LineFilter(node, attempt, grep), tail))
 
     def metrics(
         self, names: str | Sequence[str] = (), *, system: bool = False, node: int | None = None

@@ -85,10 +85,10 @@ def logs(
     """Print what the nodes printed."""
     from trainctl.cli import render
     from trainctl.cli.watch import watch
-    from trainctl.reports.lines import Line, Selection, lines_so_far
+    from trainctl.reports.lines import Line, LineFilter, lines_so_far
 
     stored = options.client(workspace, cloud).get(run)._stored
-    selection = Selection(node, attempt, grep)
+    selection = LineFilter(node, attempt, grep)
     with json_list() if as_json else contextlib.nullcontext() as add:
 
         def on_line(line: Line) -> None:

@@ -7,14 +7,14 @@ from trainctl.cli import scoreboard
 from trainctl.cli.terminal import Terminal
 from trainctl.records.status import Status
 from trainctl.reports.follow import follow
-from trainctl.reports.lines import EVERYTHING, Line, Selection, lines_of
+from trainctl.reports.lines import EVERYTHING, Line, LineFilter, lines_of
 from trainctl.runs.run import Run
 
 
 def watch(
     run: Run,
     on_line: Callable[[Line], None] | None,
-    selection: Selection = EVERYTHING,
+    selection: LineFilter = EVERYTHING,
     scores: bool = True,
     tail: int | None = None,
 ) -> Status:

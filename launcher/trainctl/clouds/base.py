@@ -63,7 +63,7 @@ class ResourceChange:
 
 
 @dataclass(frozen=True)
-class Route:
+class SshRoute:
     """How `ssh` reaches a VM. `proxy` is a command that connects its stdin and stdout to the VM."""
 
     host: str
@@ -218,7 +218,7 @@ class SshAccess(Protocol):
         """Returns the script that gives a shell on a node of this machine. Any other node has None."""
         return None
 
-    def route(self, job: Job, vm: str, address: str, origin: str | None) -> AbstractContextManager[Route]:
+    def route(self, job: Job, vm: str, address: str, origin: str | None) -> AbstractContextManager[SshRoute]:
         """Opens a way to the VM's private `address`. `origin` is the caller's public address, if they know it."""
 
 

@@ -55,7 +55,7 @@ def _resources(resources: Fields, draft: Draft) -> int:
     if tasks > 1:
         draft.note("resources.tasks", f"all {tasks} tasks run on one node.")
     memory = f"{-(-tasks * cpus * megabytes // 1024)}GB"
-    machines.fit(machines.Request(choices, cpus=tasks * cpus, memory=memory), None, draft, "resources")
+    machines.fit(machines.MachineRequest(choices, cpus=tasks * cpus, memory=memory), None, draft, "resources")
     totals = {
         "GPUS": gpus,
         "CPUS": tasks * cpus,

@@ -36,7 +36,7 @@ _COUNTS = (1, 2, 4, 8, 16)
 
 
 @dataclass(frozen=True)
-class Request:
+class MachineRequest:
     """What one node should have."""
 
     gpus: Sequence[Gpus] = ()
@@ -60,7 +60,7 @@ def gpus_of(kind: str, count: int) -> Gpus:
     return Gpus(_SAME_GPU.get(name, name), count)
 
 
-def fit(wanted: Request, cloud: str | None, draft: Draft, field: str) -> None:
+def fit(wanted: MachineRequest, cloud: str | None, draft: Draft, field: str) -> None:
     """Puts the nearest machine that exists into the spec. With no `cloud`, any cloud that has one will do."""
     clouds = [cloud] if cloud else REMOTE_CLOUDS
     for request in _loosened(wanted):
@@ -80,7 +80,7 @@ def fit(wanted: Request, cloud: str | None, draft: Draft, field: str) -> None:
     _note_changes(wanted, chosen, draft, field)
 
 
-def _loosened(wanted: Request) -> Iterator[Request]:
+def _loosened(wanted: MachineRequest) -> Iterator[MachineRequest]:
     """Yields the request, and then others that differ from it more and more."""
     similar = [Gpus(_STAND_INS.get(each.type, each.type), each.number) for each in wanted.gpus]
     more = [Gpus(each.type, count) for count in _COUNTS for each in similar if count > each.number]
@@ -96,7 +96,7 @@ def _loosened(wanted: Request) -> Iterator[Request]:
                 yield replace(request, flex_start=True)
 
 
-def _fitting(request: Request, cloud: str) -> Request | None:
+def _fitting(request: MachineRequest, cloud: str) -> MachineRequest | None:
     """Returns the request with those of its GPUs that the cloud has, and that can be alternatives in one spec."""
     if not request.gpus:
         return request if _exists(request, cloud) else None
@@ -105,7 +105,7 @@ def _fitting(request: Request, cloud: str) -> Request | None:
     return replace(request, gpus=gpus[:1] if request.flex_start or request.reservation else gpus) if gpus else None
 
 
-def _exists(request: Request, cloud: str) -> bool:
+def _exists(request: MachineRequest, cloud: str) -> bool:
     catalog = descriptor(cloud).catalog
     assert catalog
     if request.flex_start and cloud != "gcp":
@@ -117,7 +117,7 @@ def _exists(request: Request, cloud: str) -> bool:
     return True
 
 
-def _note_changes(wanted: Request, chosen: Request, draft: Draft, field: str) -> None:
+def _note_changes(wanted: MachineRequest, chosen: MachineRequest, draft: Draft, field: str) -> None:
     if lost := [each for each in dict.fromkeys(wanted.gpus) if each not in chosen.gpus]:
         why = "That is the nearest that trainctl can get."
         if chosen.gpus[0] in wanted.gpus:

@@ -49,17 +49,17 @@ def convert(job: Fields, draft: Draft) -> None:
     _scripts(program, is_tuning, draft)
 
 
-def _scheduling(scheduling: Fields, draft: Draft) -> machines.Request:
+def _scheduling(scheduling: Fields, draft: Draft) -> machines.MachineRequest:
     draft.put("limits.time", scheduling.text("timeout", "7d"))
     if wait := scheduling.text("maxWaitDuration").removeprefix("0s"):
         draft.put("limits.capacity_wait", wait)
     if scheduling.take("restartJobOnWorkerRestart") is False:
         draft.note(scheduling.where("restartJobOnWorkerRestart"), "trainctl restarts all nodes when one is lost.")
     strategy = scheduling.text("strategy").upper()
-    return machines.Request(spot=strategy in ("SPOT", "LOW_COST"), flex_start=strategy == "FLEX_START")
+    return machines.MachineRequest(spot=strategy in ("SPOT", "LOW_COST"), flex_start=strategy == "FLEX_START")
 
 
-def _pools(spec: Fields, purchase: machines.Request, draft: Draft) -> _Program:
+def _pools(spec: Fields, purchase: machines.MachineRequest, draft: Draft) -> _Program:
     """The pools are the primary, the workers, the parameter or reduction servers, and the evaluators."""
     nodes, first = 0, None
     for index, data in enumerate(spec.items("workerPoolSpecs")):
@@ -88,7 +88,7 @@ def _pools(spec: Fields, purchase: machines.Request, draft: Draft) -> _Program:
     return first[1]
 
 
-def _machine(machine: Fields, purchase: machines.Request) -> machines.Request:
+def _machine(machine: Fields, purchase: machines.MachineRequest) -> machines.MachineRequest:
     kind, count = machine.text("acceleratorType"), int(machine.number("acceleratorCount", 0))
     name = machine.text("machineType")
     if name.startswith(("ct", "cloud-tpu")):

@@ -15,12 +15,12 @@ from trainctl.system.progress import Progress
 
 
 @dataclass(frozen=True)
-class Wait:
+class Predecessor:
     run: Run
     latest_end: float
 
 
-def wait_for(earlier: Run, prepared: Prepared, progress: Progress) -> Wait | None:
+def wait_for(earlier: Run, prepared: Prepared, progress: Progress) -> Predecessor | None:
     """Returns None if the earlier run has succeeded already."""
     job, status = earlier.job, earlier.settled_status()
     if earlier.launch is not earlier:
@@ -36,10 +36,12 @@ def wait_for(earlier: Run, prepared: Prepared, progress: Progress) -> Wait | Non
         raise UsageError(f"--after: an earlier release launched {job.id}. Use 'trainctl wait {job.id} && trainctl up'.")
     if prepared.plan.spec.resources.flex_start and prepared.plan.recipe:
         raise UsageError("--after: a flex-start request would queue at once. Launch it when the other run has ended.")
-    return Wait(earlier, status.deadline + job.timings.overdue)
+    return Predecessor(earlier, status.deadline + job.timings.overdue)
 
 
-def defer_inputs(prepared: Prepared, wait: Wait | None, finder: RunFinder) -> tuple[Prepared, list[ResolvedInput]]:
+def defer_inputs(
+    prepared: Prepared, wait: Predecessor | None, finder: RunFinder
+) -> tuple[Prepared, list[ResolvedInput]]:
     """Takes out the inputs that are outputs of the runs waited for. The nodes read those where they lie."""
     if wait is None:
         return prepared, []

@@ -17,7 +17,7 @@ from trainctl.errors import CloudError, UsageError
 from trainctl.failover.followers import hold
 from trainctl.launch import team_quota
 from trainctl.launch.account import prepare_account
-from trainctl.launch.chain import Wait
+from trainctl.launch.chain import Predecessor
 from trainctl.launch.inherit import ResumeSource, inherit
 from trainctl.launch.inputs import ResolvedInput, send_input
 from trainctl.launch.prepare import Prepared
@@ -40,7 +40,7 @@ from trainctl.system.progress import Progress
 
 
 @dataclass(frozen=True)
-class Request:
+class LaunchRequest:
     prepared: Prepared
     archive: IO[bytes]
     secret_values: str
@@ -49,7 +49,7 @@ class Request:
     """The run begins with its checkpoint, or with its trials."""
     queue: bool
     """Whether to wait for the team's GPUs, and then for the cloud's."""
-    wait: Wait | None = None
+    wait: Predecessor | None = None
 
     def details(self, new_id: str) -> LaunchDetails:
         """Describes a launch that begins now."""
@@ -74,7 +74,7 @@ def remember_launch(prepared: Prepared) -> str:
     return new_id
 
 
-def provision(request: Request, progress: Progress) -> Run:
+def provision(request: LaunchRequest, progress: Progress) -> Run:
     """Returns when the run needs its launcher no more: it has its VMs, waits for them, or has ended and is removed."""
     prepared, source, queue = request.prepared, request.source, request.queue
     plan, cloud = prepared.plan, prepared.cloud
@@ -150,7 +150,7 @@ def _is_withdrawn(run_id: str) -> bool:
     return bool(remembered and remembered.withdrawn)
 
 
-def upload(request: Request, progress: Progress) -> None:
+def upload(request: LaunchRequest, progress: Progress) -> None:
     plan, bucket, archive = request.prepared.plan, request.prepared.cloud.bucket, request.archive
     for resolved in request.inputs:
         send_input(resolved, bucket, progress)

@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from trainctl.errors import UsageError
 from trainctl.launch.inherit import inherit
 from trainctl.launch.prepare import Prepared
-from trainctl.launch.provision import Request, remember_launch, upload
+from trainctl.launch.provision import LaunchRequest, remember_launch, upload
 from trainctl.plan.bind import bind
 from trainctl.plan.build import Plan
 from trainctl.records import moves
@@ -91,7 +91,7 @@ def _differences(job: Job, status: Status, plan: Plan) -> Iterator[str]:
         yield "boot_image"
 
 
-def take_over(request: Request, holder: Run, progress: Progress) -> Run:
+def take_over(request: LaunchRequest, holder: Run, progress: Progress) -> Run:
     """The handover comes last. Until it is recorded the nodes go on time, whatever becomes of this process."""
     cloud = request.prepared.cloud
     new_id = remember_launch(request.prepared)
@@ -132,7 +132,7 @@ def _withdraw(run: Run, holder: Run) -> None:
     raise UsageError(f"--on: the nodes of {holder.job.id} were given up during the launch. {_WITHOUT}")
 
 
-def _job(request: Request, new_id: str, status: Status) -> Job:
+def _job(request: LaunchRequest, new_id: str, status: Status) -> Job:
     """The new run has its own commands and limits, and the machines and placements of the earlier one."""
     details = replace(request.details(new_id), self_delete=status.job.self_delete)
     earlier, now = status.job, details.now

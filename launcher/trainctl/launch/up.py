@@ -12,7 +12,7 @@ from trainctl.launch.inherit import ResumeSource
 from trainctl.launch.inputs import find_inputs
 from trainctl.launch.prepare import Prepared, prepare
 from trainctl.launch.preview import Preview, preview
-from trainctl.launch.provision import Request, provision
+from trainctl.launch.provision import LaunchRequest, provision
 from trainctl.launch.resume import prepare_again
 from trainctl.launch.secret_values import read_secrets
 from trainctl.launch.takeover import require_fit, require_kept, take_over
@@ -90,5 +90,5 @@ class Launcher:
             self.confirm(f"Run this on the nodes of {holder.job.id}, a run of {holder.job.owner}'s{cost}?")
         elif prepared.cloud.planner:
             self.confirm("Create this?")
-        request = Request(prepared, archive, secret_values, inputs, source, self.queue, wait)
+        request = LaunchRequest(prepared, archive, secret_values, inputs, source, self.queue, wait)
         return take_over(request, holder, self.progress) if holder else provision(request, self.progress)

@@ -19,10 +19,10 @@ class _Rule:
 
 
 @dataclass(frozen=True)
-class Rules:
+class IgnoreRules:
     _rules: tuple[_Rule, ...] = ()
 
-    def plus(self, file: Path, base: Path | None = None) -> "Rules":
+    def plus(self, file: Path, base: Path | None = None) -> "IgnoreRules":
         """Adds the file's rules, if it exists. They are relative to `base`, or else to the file's folder."""
         try:
             data = file.read_bytes()
@@ -37,7 +37,7 @@ class Rules:
                 pattern = GitIgnoreSpecPattern(line.rstrip(" ")[:-1] if folders_only else line)
                 if pattern.include is not None:
                     added.append(_Rule(os.path.join(base or file.parent, ""), pattern, folders_only, line.strip()))
-        return Rules((*self._rules, *added))
+        return IgnoreRules((*self._rules, *added))
 
     @property
     def asks_for_git(self) -> bool:
@@ -55,24 +55,24 @@ class Rules:
         return None
 
 
-def repository_rules(top: Path) -> Rules:
+def repository_rules(top: Path) -> IgnoreRules:
     """Returns the rules that hold in a whole repository before any .gitignore."""
     config = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
     personal = run_git(top, "config", "--path", "core.excludesFile").strip() or config / "git/ignore"
     local = run_git(top, "rev-parse", "--git-path", "info/exclude").strip() or ".git/info/exclude"
-    return Rules().plus(top / personal, top).plus(top / local, top)
+    return IgnoreRules().plus(top / personal, top).plus(top / local, top)
 
 
-def inherited_rules(folder: Path) -> Rules:
+def inherited_rules(folder: Path) -> IgnoreRules:
     """Returns the rules of the enclosing repository, or none if that ignores the folder itself."""
     top = next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), None)
     if top is None:
-        return Rules()
+        return IgnoreRules()
     rules = repository_rules(top)
     for name in folder.relative_to(top).parts:
         rules, top = rules.plus(top / ".gitignore"), top / name
         if rules.excludes(str(top), is_folder=True):
-            return Rules()
+            return IgnoreRules()
     return rules
 
 

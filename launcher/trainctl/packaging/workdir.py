@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trainctl.errors import UsageError
-from trainctl.packaging.ignore import Rules, inherited_rules, repository_rules, tracked_despite_rules
+from trainctl.packaging.ignore import IgnoreRules, inherited_rules, repository_rules, tracked_despite_rules
 from trainctl.spec.units import format_bytes
 from trainctl.system.home import home
 
@@ -78,8 +78,8 @@ def unreadable(error: OSError) -> UsageError:
 @dataclass(frozen=True)
 class _Folder:
     path: Path
-    git: Rules
-    own: Rules
+    git: IgnoreRules
+    own: IgnoreRules
     ignored: bool = False
     """git ignores it, and the walk is here only for files that are tracked all the same."""
 
@@ -91,7 +91,7 @@ class _Walk:
         self._prefix = len(os.path.join(self._root, ""))
         self._tracked = tracked_despite_rules(self._root)
         self._left_out = {str(home()), *without}
-        self._pending = [_Folder(self._root, inherited_rules(self._root), Rules())]
+        self._pending = [_Folder(self._root, inherited_rules(self._root), IgnoreRules())]
 
     def run(self) -> None:
         while self._pending and len(self._selection.sizes) <= MAX_ENTRIES:

@@ -49,7 +49,7 @@ class Heartbeat:
 
 
 @dataclass(frozen=True)
-class Stacks:
+class StackDump:
     """A node's answer to a `StackRequest`."""
 
     lines: tuple[str, ...]

@@ -35,7 +35,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Selection:
+class LineFilter:
     node: int | None = None
     attempt: int | None = None
     """Staging and setup are attempt 0."""
@@ -43,7 +43,7 @@ class Selection:
 
 
 class Lines:
-    def __init__(self, run: Run, selection: Selection, cursor: Cursor | None = None) -> None:
+    def __init__(self, run: Run, selection: LineFilter, cursor: Cursor | None = None) -> None:
         self._run, self._selection = run, selection
         self.reader = LogReader(run.store, cursor, selection.text, self._took_part if selection.attempt else None)
 
@@ -85,7 +85,7 @@ class Lines:
 class SweepLines:
     """The lines of the lanes' setup and, if asked for, of the trials. A node's number counts on from lane to lane."""
 
-    def __init__(self, sweep: Run, selection: Selection, of_trials: bool) -> None:
+    def __init__(self, sweep: Run, selection: LineFilter, of_trials: bool) -> None:
         self._sweep, self._of_trials = sweep, of_trials
         self._lane: int | None = None
         rank = None
@@ -127,15 +127,15 @@ def _of(lines: Iterable[Line], lane: int, trial: int | None = None) -> Iterator[
     return (replace(line, lane=lane, trial=trial) for line in lines)
 
 
-EVERYTHING = Selection()
+EVERYTHING = LineFilter()
 
 
-def lines_of(run: Run, selection: Selection = EVERYTHING, of_trials: bool = True) -> Lines | SweepLines:
+def lines_of(run: Run, selection: LineFilter = EVERYTHING, of_trials: bool = True) -> Lines | SweepLines:
     run.require_node(selection.node)
     return SweepLines(run, selection, of_trials) if run.job.sweep else Lines(run, selection)
 
 
-def lines_so_far(run: Run, selection: Selection, tail: int | None) -> Iterable[Line]:
+def lines_so_far(run: Run, selection: LineFilter, tail: int | None) -> Iterable[Line]:
     """With `tail`, these are only the last of the selected lines."""
     if tail is not None and tail < 0:
         raise UsageError(f"--tail: {tail} is no number of lines. Try '--tail 100'.")

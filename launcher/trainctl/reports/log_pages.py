@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
-from trainctl.reports.lines import Line, Lines, Selection
+from trainctl.reports.lines import Line, LineFilter, Lines
 from trainctl.runs.run import Run
 from trainctl.store.logs import Cursor, LogReader, Position, Printed
 
@@ -27,13 +27,13 @@ def _page(located: Iterable[Located], count: int, backwards: bool) -> Page:
     return Page(lines[:count][::-1] if backwards else lines[:count], len(lines) > count)
 
 
-def _lines(run: Run, selection: Selection, cursor: Cursor | None = None) -> Lines:
+def _lines(run: Run, selection: LineFilter, cursor: Cursor | None = None) -> Lines:
     run.require_node(selection.node)
     run.store.replay()
     return Lines(run, selection, cursor)
 
 
-def recent(run: Run, selection: Selection, after: Cursor) -> tuple[Page, Cursor]:
+def recent(run: Run, selection: LineFilter, after: Cursor) -> tuple[Page, Cursor]:
     """Returns the last lines after a cursor, and the next cursor. With an empty one, only the log's end is read."""
     lines = _lines(run, selection, dict(after))
     if after:
@@ -43,7 +43,7 @@ def recent(run: Run, selection: Selection, after: Cursor) -> tuple[Page, Cursor]
     return _page(newest_first, PAGE_LINES, backwards=True), lines.reader.cursor
 
 
-def earlier(run: Run, selection: Selection, before: Mapping[str, Position], count: int = PAGE_LINES) -> Page:
+def earlier(run: Run, selection: LineFilter, before: Mapping[str, Position], count: int = PAGE_LINES) -> Page:
     """Returns the last lines that these nodes printed before their positions."""
     lines = _lines(run, selection)
     return _page(lines.selected(lines.reader.before(before)), count, backwards=True)
@@ -53,10 +53,10 @@ def later(run: Run, node: str, first: Position, count: int = PAGE_LINES) -> Page
     """Returns one node's lines from a position on."""
     reader = LogReader(run.store, {node: max(0, first[0] - 1)}, nodes=lambda other: other == node)
     printed = (one for one in reader.new_lines() if one.position >= first)
-    return _page(_lines(run, Selection()).selected(printed), count, backwards=False)
+    return _page(_lines(run, LineFilter()).selected(printed), count, backwards=False)
 
 
-def hits(run: Run, selection: Selection) -> Iterator[Located]:
+def hits(run: Run, selection: LineFilter) -> Iterator[Located]:
     """Yields the selected lines from the log's beginning, each as soon as it is read."""
     lines = _lines(run, selection)
     return lines.selected(lines.reader.new_lines())

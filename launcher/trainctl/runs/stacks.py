@@ -6,7 +6,7 @@ import time
 from trainctl.errors import UsageError
 from trainctl.records import codec
 from trainctl.records.log import StackRequest
-from trainctl.records.nodes import Stacks
+from trainctl.records.nodes import StackDump
 from trainctl.runs.control import live_status
 from trainctl.runs.run import Run
 
@@ -31,7 +31,7 @@ def stacks(run: Run, node: int | None) -> dict[int, tuple[str, ...] | None]:
         time.sleep(timings.poll)
         for number in keys.keys() - answers.keys():
             if data := run.store.bucket.get(keys[number]):
-                answers[number] = codec.decode(Stacks, data, keys[number]).lines
+                answers[number] = codec.decode(StackDump, data, keys[number]).lines
     return {number: answers.get(number) for number in keys}
 
 

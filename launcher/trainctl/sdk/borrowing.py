@@ -20,13 +20,13 @@ from trainctl.sdk.ranks import Ranks
 MESSAGE_BYTES = 2**25
 
 
-class Range(NamedTuple):
+class ByteRange(NamedTuple):
     name: str
     offset: int
     length: int
 
 
-def borrow(ranks: Ranks, folder: Path, wanted: Iterable[Range], into: Path) -> None:
+def borrow(ranks: Ranks, folder: Path, wanted: Iterable[ByteRange], into: Path) -> None:
     """Writes these ranges of other nodes' files at the same places in files below `into`. Every rank must call it."""
     everyones = ranks.exchange(sorted(set(wanted)))
     if not (names := {piece.name for pieces in everyones for piece in pieces}):
@@ -38,7 +38,7 @@ def borrow(ranks: Ranks, folder: Path, wanted: Iterable[Range], into: Path) -> N
     if lost := sorted(name for name in names if not holders[name]):
         raise RuntimeError(f"No rank's node has {folder / lost[0]}. Restore on all the nodes that saved it, together.")
 
-    def messages(sender: int, receiver: int) -> Iterator[list[Range]]:
+    def messages(sender: int, receiver: int) -> Iterator[list[ByteRange]]:
         pieces = everyones[receiver]
         return _batches(one for one in pieces if holders[one.name][receiver % len(holders[one.name])] == sender)
 
@@ -55,12 +55,12 @@ def borrow(ranks: Ranks, folder: Path, wanted: Iterable[Range], into: Path) -> N
                 sending.wait()
 
 
-def _batches(pieces: Iterable[Range]) -> Iterator[list[Range]]:
+def _batches(pieces: Iterable[ByteRange]) -> Iterator[list[ByteRange]]:
     """Joins small ranges and splits large ones, so that a message has about `MESSAGE_BYTES`."""
     batch, size = [], 0
     for name, offset, length in pieces:
         for start in range(0, length, MESSAGE_BYTES):
-            batch.append(Range(name, offset + start, min(MESSAGE_BYTES, length - start)))
+            batch.append(ByteRange(name, offset + start, min(MESSAGE_BYTES, length - start)))
             size += batch[-1].length
             if size >= MESSAGE_BYTES:
                 yield batch
@@ -69,7 +69,7 @@ def _batches(pieces: Iterable[Range]) -> Iterator[list[Range]]:
         yield batch
 
 
-def _read(folder: Path, pieces: list[Range]) -> torch.Tensor:
+def _read(folder: Path, pieces: list[ByteRange]) -> torch.Tensor:
     data = bytearray()
     for piece in pieces:
         with (folder / piece.name).open("rb") as file:
@@ -78,7 +78,7 @@ def _read(folder: Path, pieces: list[Range]) -> torch.Tensor:
     return torch.frombuffer(data, dtype=torch.uint8)
 
 
-def _write(into: Path, pieces: list[Range], data: memoryview) -> None:
+def _write(into: Path, pieces: list[ByteRange], data: memoryview) -> None:
     for piece in pieces:
         (into / piece.name).touch()
         with (into / piece.name).open("r+b") as file:
@@ -100,7 +100,7 @@ def shard_reader(ranks: Ranks, folder: Path, scratch: Path) -> Any:
                     here.append(item)
                 else:
                     elsewhere.append(item)
-                    wanted.append(Range(stored.relative_path, stored.offset, stored.length))
+                    wanted.append(ByteRange(stored.relative_path, stored.offset, stored.length))
             borrow(ranks, folder, wanted, scratch)
             borrowed = FileSystemReader(scratch)
             borrowed.storage_data = self.storage_data

@@ -22,7 +22,7 @@ from typing import Any
 import torch
 
 from trainctl.sdk import contract, folder
-from trainctl.sdk.borrowing import Range, borrow, shard_reader
+from trainctl.sdk.borrowing import ByteRange, borrow, shard_reader
 from trainctl.sdk.fingerprint import Fingerprint, fingerprint
 from trainctl.sdk.ranks import Ranks
 from trainctl.sdk.state import Buffers, TrainingState, whole
@@ -206,7 +206,7 @@ class Saver:
         sizes = {name: size for name, size in folder.sizes(entry).items() if name.startswith("rank-")}
         name = f"rank-{self.ranks.rank % max(1, len(sizes))}.pt"
         is_elsewhere = self._is_restored_by_agent and name in sizes and not (entry / name).exists()
-        borrow(self.ranks, entry, [Range(name, 0, sizes[name])] if is_elsewhere else [], scratch)
+        borrow(self.ranks, entry, [ByteRange(name, 0, sizes[name])] if is_elsewhere else [], scratch)
         return (scratch if is_elsewhere else entry) / name
 
     def _read(self, entry: Path, scratch: Path) -> dict[str, Any]:

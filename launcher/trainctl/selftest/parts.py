@@ -15,7 +15,7 @@ from trainctl.runs.finder import RunFinder
 from trainctl.runs.run import Run
 from trainctl.runs.ssh import ssh
 from trainctl.selftest.report import Failed, Report, Skipped
-from trainctl.selftest.runs import TestRuns, findings, patiently
+from trainctl.selftest.runs import TestRuns, findings, poll_until
 from trainctl.system.text import plural
 
 SSH_EXIT_CODE = 42
@@ -134,11 +134,11 @@ class Selftest:
     def _await_deletion(self, prepared: Prepared, who: str) -> None:
         run = self._launch(prepared)
         patience = run.job.timings.boot_patience
-        outcome = patiently(run, 2 * patience, "The job did not end", lambda: run.settled_status().outcome)
+        outcome = poll_until(run, 2 * patience, "The job did not end", lambda: run.settled_status().outcome)
         if outcome.reason is not Reason.COMPLETED:
             raise Failed(f"The run ended as {outcome.reason}. {outcome.message}")
         try:
-            patiently(run, patience, f"{who} did not delete the VMs", lambda: not run.has_group())
+            poll_until(run, patience, f"{who} did not delete the VMs", lambda: not run.has_group())
         except Failed as failure:
             check = run.cloud.watchdogs.check(run.job.id) if run.cloud.watchdogs and not run.job.self_delete else None
             raise Failed(f"{failure} {check.detail if check and check.status != 'ok' else ''}") from None

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from trainctl.cleanup.destroy import destroy
 from trainctl.errors import CloudError
 from trainctl.launch.prepare import Prepared, pack_code, prepare
-from trainctl.launch.provision import Request, provision
+from trainctl.launch.provision import LaunchRequest, provision
 from trainctl.plan import policy
 from trainctl.reports.lines import lines_of
 from trainctl.runs import launches
@@ -61,7 +61,7 @@ class TestRuns:
     def launch(self, prepared: Prepared) -> Run:
         with tempfile.TemporaryFile() as archive:
             pack_code(prepared.files, archive)
-            request = Request(prepared, archive, json.dumps({SECRET: self.secret}), (), None, queue=False)
+            request = LaunchRequest(prepared, archive, json.dumps({SECRET: self.secret}), (), None, queue=False)
             return provision(request, self._progress)
 
     def remove_all(self) -> None:
@@ -81,14 +81,14 @@ class TestRuns:
             raise Failed(f"VMs may still be billing. {' '.join(left)}")
 
 
-def patiently(run: Run, seconds: float, what: str, look: Callable[[], T | None]) -> T:
+def poll_until(run: Run, seconds: float, what: str, look: Callable[[], T | None]) -> T:
     """Returns the first thing that `look` finds. `what` says what has not happened otherwise."""
     give_up = time.monotonic() + seconds
-    while not (found := look()):
+    while not (result := look()):
         if time.monotonic() > give_up:
             raise Failed(f"{what} within {format_duration(round(seconds))}.")
         time.sleep(run.job.timings.compute_poll)
-    return found
+    return result
 
 
 def findings(run: Run, attempt: int, what: str) -> list[dict[str, str]]:
@@ -100,10 +100,10 @@ def findings(run: Run, attempt: int, what: str) -> list[dict[str, str]]:
         for line in lines_of(run).new():
             if line.attempt >= attempt and (text := line.text.partition("selftest: ")[2]).startswith("sum="):
                 by_attempt.setdefault(line.attempt, []).append(dict(word.split("=") for word in text.split()))
-        found = next((ranks for ranks in by_attempt.values() if len(ranks) == run.job.nodes), None)
-        if outcome and not found:
+        complete = next((ranks for ranks in by_attempt.values() if len(ranks) == run.job.nodes), None)
+        if outcome and not complete:
             last = [failure.last_lines[-1] for failure in outcome.failures if failure.last_lines]
             raise Failed(" ".join([f"{what}: the run ended as {outcome.reason}.", outcome.message, *last[:1]]))
-        return found
+        return complete
 
-    return patiently(run, 2 * run.job.timings.boot_patience, what, look)
+    return poll_until(run, 2 * run.job.timings.boot_patience, what, look)

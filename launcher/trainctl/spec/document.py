@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from trainctl.spec.faults import Fault, KeyPath, SourcePosition, SpecError, quoted
+from trainctl.spec.faults import KeyPath, SourcePosition, SpecError, SpecFault, quoted
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 50
@@ -30,7 +30,7 @@ class Document:
     source: str
     data: dict[str, Any] = field(default_factory=dict)
     places: dict[KeyPath, SourcePosition] = field(default_factory=dict)
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[SpecFault] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     whole_lines: dict[KeyPath, int] = field(default_factory=dict)
     """This maps each `|` block to the line on which its text begins."""
@@ -48,7 +48,7 @@ class Document:
             self.whole_lines[new] = self.whole_lines[old]
 
     def fault(self, path: KeyPath, message: str) -> None:
-        self.faults.append(Fault(self.place(path), message))
+        self.faults.append(SpecFault(self.place(path), message))
 
 
 def read(path: Path) -> Document:
@@ -83,7 +83,7 @@ def parse(text: str, document: Document, path: KeyPath) -> Any:
 
 
 def _refusal(source: str, line: int, message: str) -> SpecError:
-    return SpecError([Fault(SourcePosition(source, line), message)])
+    return SpecError([SpecFault(SourcePosition(source, line), message)])
 
 
 def decode(data: bytes, source: str) -> str:
@@ -106,10 +106,10 @@ def _check_size(text: str, source: str) -> None:
 def _check_limits(depth: int, values: int, place: SourcePosition) -> None:
     if depth > MAX_DEPTH:
         message = f"nesting goes over {MAX_DEPTH} levels. Flatten it, and let no alias contain itself."
-        raise SpecError([Fault(place, message)])
+        raise SpecError([SpecFault(place, message)])
     if values > MAX_VALUES:
         message = f"there are over {MAX_VALUES:,} values once aliases are expanded. Move data out of this file."
-        raise SpecError([Fault(place, message)])
+        raise SpecError([SpecFault(place, message)])
 
 
 def _syntax_error(error: yaml.YAMLError, text: str, source: str) -> SpecError:
@@ -148,7 +148,7 @@ class _Builder:
         return SourcePosition(self._document.source, node.start_mark.line + 1)
 
     def _fault(self, node: yaml.Node, message: str) -> None:
-        self._document.faults.append(Fault(self._place(node), message))
+        self._document.faults.append(SpecFault(self._place(node), message))
 
     def _count(self, node: yaml.Node, depth: int) -> None:
         self._values += 1

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 from trainctl.spec.document import Document
-from trainctl.spec.faults import Fault, SourcePosition, SpecError
+from trainctl.spec.faults import SourcePosition, SpecError, SpecFault
 from trainctl.spec.fields import variable_name
 from trainctl.spec.model import Spec
 from trainctl.spec.requirements import Unusable, read_text
@@ -47,12 +47,14 @@ def _read(path: Path, shown: str) -> dict[str, str | None]:
         blank_lines = source.string[: len(source.string) - len(source.string.lstrip())].count("\n")
         place = SourcePosition(shown, source.line + blank_lines)
         if binding.error or "\0" in source.string or (binding.key and binding.value is None):
-            faults.append(Fault(place, "expected NAME=value. Correct this line, and close any quote that it opens."))
+            faults.append(
+                SpecFault(place, "expected NAME=value. Correct this line, and close any quote that it opens.")
+            )
         elif binding.key:
             try:
                 variable_name(binding.key)
             except ValueError as error:
-                faults.append(Fault(place, str(error)))
+                faults.append(SpecFault(place, str(error)))
     if faults:
         raise SpecError(faults)
     return dotenv_values(stream=io.StringIO(text))

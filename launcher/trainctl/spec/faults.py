@@ -20,7 +20,7 @@ class SourcePosition:
 
 
 @dataclass(frozen=True, order=True)
-class Fault:
+class SpecFault:
     place: SourcePosition
     message: str
 
@@ -37,7 +37,7 @@ class Problem(Exception):
 
 
 class SpecError(UsageError):
-    def __init__(self, faults: Iterable[Fault]) -> None:
+    def __init__(self, faults: Iterable[SpecFault]) -> None:
         self.faults = sorted(set(faults))
         super().__init__("\n".join(map(str, self.faults)))
 

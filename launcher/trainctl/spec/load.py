@@ -17,7 +17,7 @@ from trainctl.spec.check import check, section_at, type_at
 from trainctl.spec.dependencies import read_dependencies
 from trainctl.spec.document import CURLY_QUOTES, Blank, Document
 from trainctl.spec.env_file import with_env_file
-from trainctl.spec.faults import Fault, KeyPath, Problem, SourcePosition, SpecError, quoted
+from trainctl.spec.faults import KeyPath, Problem, SourcePosition, SpecError, SpecFault, quoted
 from trainctl.spec.foreign import foreign_format
 from trainctl.spec.model import Spec
 from trainctl.spec.python_values import document_of
@@ -41,7 +41,7 @@ class Override:
         path, equals, value = assignment.partition("=")
         if not equals or not path.strip():
             message = "expected key.path=value. Try '--set resources.nodes=2'."
-            raise SpecError([Fault(SourcePosition(f"--set {quoted(assignment)}"), message)])
+            raise SpecError([SpecFault(SourcePosition(f"--set {quoted(assignment)}"), message)])
         return cls(path.strip(), value, f"--set {path}")
 
 
@@ -80,7 +80,7 @@ def load_spec(spec: Path | Mapping[str, Any], overrides: Sequence[Override], wor
         document, folder = document_of(spec), Path.cwd()
     if kind := foreign_format(document.data):
         advice = f"Run 'trainctl convert {shlex.quote(document.source)}' to get a spec from it."
-        raise SpecError([Fault(SourcePosition(document.source), f"this is {kind}, and no trainctl spec. {advice}")])
+        raise SpecError([SpecFault(SourcePosition(document.source), f"this is {kind}, and no trainctl spec. {advice}")])
     incl.rewrite(document)
     loaded = _with_dependencies(_load(document, folder, overrides, workspace_file, folder))
     _warn_of_blanks(document)
@@ -267,7 +267,7 @@ def _check_commands(spec: Spec, document: Document) -> None:
             message = f"{name}: bash does not understand {what.get(pasted[0][0], 'curly quotes')}."
             place = _line_in(tuple(name.split(".")), code.count("\n", 0, pasted.start()), document)
             document.faults.append(
-                Fault(place, f"{message} Type the plain character, or put it inside straight quotes.")
+                SpecFault(place, f"{message} Type the plain character, or put it inside straight quotes.")
             )
     starters = {"torchrun": "torchrun", "mpi": "mpirun|mpiexec|horovodrun"}.get(spec.launcher)
     if starters and (twice := re.search(rf"(?m)^\s*({starters})\s", spec.run)):

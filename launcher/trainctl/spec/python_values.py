@@ -7,7 +7,7 @@ from numbers import Number
 from typing import Any
 
 from trainctl.spec.document import MAX_DEPTH, Blank, Document
-from trainctl.spec.faults import Fault, SourcePosition, SpecError
+from trainctl.spec.faults import SourcePosition, SpecError, SpecFault
 
 _SOURCE = SourcePosition("the spec")
 
@@ -19,7 +19,7 @@ def document_of(spec: Mapping[str, Any]) -> Document:
 def as_text(value: object, path: tuple[object, ...]) -> Any:
     """Returns lists, dicts and strings. `path` says where the value is, for errors."""
     if len(path) > MAX_DEPTH:
-        raise SpecError([Fault(_SOURCE, f"nesting goes over {MAX_DEPTH} levels. Let no value contain itself.")])
+        raise SpecError([SpecFault(_SOURCE, f"nesting goes over {MAX_DEPTH} levels. Let no value contain itself.")])
     if hasattr(value, "tolist"):  # NumPy's and PyTorch's numbers and arrays
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -37,4 +37,6 @@ def as_text(value: object, path: tuple[object, ...]) -> Any:
     if isinstance(value, str | Number):
         return format(value)
     where, kind = ".".join(map(str, path)), type(value).__name__
-    raise SpecError([Fault(_SOURCE, f"{where}: a {kind} cannot be in a spec. Give text, a number, a list or a dict.")])
+    raise SpecError(
+        [SpecFault(_SOURCE, f"{where}: a {kind} cannot be in a spec. Give text, a number, a list or a dict.")]
+    )

@@ -36,7 +36,7 @@ class Worker:
             return self.choose() | {"no_gp": f"{type(error).__name__}: {error}"}
         return {"point": point, "method": method}
 
-    def judge(self, number: int, steps: list[tuple[int, float]]) -> dict[str, Any]:
+    def prune(self, number: int, steps: list[tuple[int, float]]) -> dict[str, Any]:
         return {"pruned_at": self._pruner.pruned_at(self.mirror.study(), number, dict(steps))}
 
 
@@ -60,7 +60,7 @@ def main(journal_file: str) -> None:
             worker.mirror.extend(map(json.loads, file.read(request["bytes"] - file.tell()).splitlines()))
             if warming.ident and not request["steps"]:
                 warming.join()
-            answer = worker.judge(request["number"], request["steps"]) if request["steps"] else worker.choose()
+            answer = worker.prune(request["number"], request["steps"]) if request["steps"] else worker.choose()
             print(json.dumps(answer), file=answers, flush=True)
             if sweep.sampler == "gp" and not warming.ident:  # while the first trial runs
                 warming.start()

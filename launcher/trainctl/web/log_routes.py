@@ -9,7 +9,7 @@ from flask import Blueprint, Response, abort, request
 
 from trainctl.errors import TrainctlError
 from trainctl.reports import log_pages
-from trainctl.reports.lines import Selection, lines_of
+from trainctl.reports.lines import LineFilter, lines_of
 from trainctl.store.logs import Position
 from trainctl.web.replies import Json, attachment, readers
 
@@ -20,9 +20,9 @@ CONTEXT_LINES = 100
 log_api = Blueprint("log_api", __name__, url_prefix="/api/runs/<run_id>")
 
 
-def _selection() -> Selection:
+def _selection() -> LineFilter:
     arguments = request.args
-    return Selection(arguments.get("node", None, int), arguments.get("attempt", None, int), arguments.get("text", ""))
+    return LineFilter(arguments.get("node", None, int), arguments.get("attempt", None, int), arguments.get("text", ""))
 
 
 def _by_node(name: str, convert: Callable[[Any], T]) -> dict[str, T]:

@@ -22,7 +22,7 @@ LAST_RESORT_SETTLES = 60
 
 
 @dataclass(eq=False)
-class Span:
+class QuietSpan:
     """A time in which the files did not change, and the job was well."""
 
     since: float
@@ -52,7 +52,7 @@ class PauseFinder:
     def __init__(self, settle: float, interval: float, now: float) -> None:
         """Of the pauses that are shorter than `settle`, one in each `interval` counts."""
         self._settle, self._interval = settle, max(interval, settle)
-        self.span = Span(0, now, FOREVER)
+        self.span = QuietSpan(0, now, FOREVER)
         self.newest: set[str] = set()
         """The newest save has written these paths."""
         self.began = now
@@ -107,7 +107,7 @@ class PauseFinder:
             self._start_anew(now)
         elif self.is_between_saves and self.span.length:
             self._short_pauses.append(self.span.length)
-        self.span, self._inodes = Span(now, now), {version.inode for version in versions.values()}
+        self.span, self._inodes = QuietSpan(now, now), {version.inode for version in versions.values()}
         self._present = versions.keys()
         kinds = {path: _kind_of(path, versions) for path in changes}
         has_opening = any(

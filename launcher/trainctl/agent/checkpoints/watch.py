@@ -8,7 +8,7 @@ from typing import Protocol
 from trainctl.agent.checkpoints.changes import ChangeTracker
 from trainctl.agent.checkpoints.files import FolderScan, Versions, is_marker, is_temporary
 from trainctl.agent.checkpoints.folder import CheckpointFolder
-from trainctl.agent.checkpoints.pauses import PauseFinder, Span
+from trainctl.agent.checkpoints.pauses import PauseFinder, QuietSpan
 from trainctl.agent.commands.ending import Ending
 from trainctl.agent.data.file_formats import is_empty_model, looks_cut_off
 from trainctl.records.checkpoints import library_entries, shown
@@ -35,7 +35,7 @@ class Processes(Protocol):
 class View:
     """The state of the checkpoint folders at one scan."""
 
-    span: Span
+    span: QuietSpan
     scripts: Versions
     """These are the script's own files, without its logs and temporary files."""
     temporary: Versions

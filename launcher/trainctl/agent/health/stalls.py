@@ -17,7 +17,7 @@ from trainctl.agent.node import Node
 from trainctl.errors import CloudError
 from trainctl.records import codec
 from trainctl.records.log import Entry, History, Stall, Start
-from trainctl.records.nodes import Phase, Stacks
+from trainctl.records.nodes import Phase, StackDump
 from trainctl.sdk.hooks import link
 from trainctl.store.run import RunStore
 
@@ -131,7 +131,7 @@ class StallWatcher:
         for request in run.history.stack_requests:
             is_ours = request.attempt == self._start.attempt and request.rank in (None, self._rank)
             if is_ours and request.token not in self._answered and time.time() - request.at < REQUEST_SECONDS:
-                answer = codec.encode(Stacks(tuple(self._stack_lines())))
+                answer = codec.encode(StackDump(tuple(self._stack_lines())))
                 run.bucket.put(run.keys.stacks(request.token, self._rank), answer)
                 self._answered.add(request.token)
 

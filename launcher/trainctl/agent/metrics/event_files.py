@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from trainctl.agent.data.outputs.files import walk_own_files
-from trainctl.agent.metrics.sources import Point
+from trainctl.agent.metrics.sources import MetricPoint
 from trainctl.agent.metrics.tfevents import DamagedEvents, EventFile, Scalar
 from trainctl.agent.node import Node
 
@@ -40,10 +40,10 @@ class EventFiles:
         container = self._node.container
         self._folders.add(container.seen_from_outside(Path(folder)) if container else Path(folder))
 
-    def new_points(self, last: bool) -> list[Point]:
+    def new_points(self, last: bool) -> list[MetricPoint]:
         for path in sorted(self._candidates(last)):
             self._add(path)
-        points: list[Point] = []
+        points: list[MetricPoint] = []
         for key, (path, file) in self._files.items():
             try:
                 scalars = itertools.islice(file.new_scalars(), None if last else MAX_SCALARS) if file else ()
@@ -75,7 +75,7 @@ class EventFiles:
             if is_new and path.is_file():
                 self._files.setdefault((status.st_dev, status.st_ino), (path, EventFile(path)))
 
-    def _point(self, path: Path, scalar: Scalar) -> Point | None:
+    def _point(self, path: Path, scalar: Scalar) -> MetricPoint | None:
         """TensorBoard shows each folder as a curve of its own. Several ranks may write one curve into one folder."""
         if scalar.tag in _PLACEHOLDERS:
             return None
@@ -89,4 +89,4 @@ class EventFiles:
         if writer != path and scalar.step <= step:
             return None
         self._newest[name] = path, scalar.step
-        return Point(scalar.step, {name: scalar.value}, plain_name)
+        return MetricPoint(scalar.step, {name: scalar.value}, plain_name)

@@ -22,7 +22,7 @@ class Source(IntEnum):
     PATTERN = 3
 
 
-class Point(NamedTuple):
+class MetricPoint(NamedTuple):
     step: int | None
     values: Mapping[str, float]
     plain_name: str | None = None
@@ -45,10 +45,10 @@ class Sources:
     def has(self, name: str) -> bool:
         return name in self._owners
 
-    def own_points(self, source: Source, points: Iterable[Point]) -> list[Point]:
+    def own_points(self, source: Source, points: Iterable[MetricPoint]) -> list[MetricPoint]:
         """Call `note` for all that has been read before this."""
         unclaimed = (point for point in points if self._owners.get(point.plain_name or "", source) >= source)
-        kept = (Point(point.step, self._own(source, point.values)) for point in unclaimed)
+        kept = (MetricPoint(point.step, self._own(source, point.values)) for point in unclaimed)
         return [point for point in kept if point.values]
 
     def _own(self, source: Source, values: Mapping[str, float]) -> dict[str, float]:
@@ -63,7 +63,7 @@ def _in_tensorboard(name: str) -> str:
 
 def match_lines(
     patterns: Sequence[re.Pattern[str]], lines: Iterable[str], on_no_number: Callable[[str, str], None]
-) -> Iterator[Point]:
+) -> Iterator[MetricPoint]:
     """Yields a point for each line that has one. All patterns that match a line share its step.
 
     A line is matched as it was printed, since a secret like `42` would otherwise turn 1.42 into 1.
@@ -80,4 +80,4 @@ def match_lines(
                         on_no_number(name, number if printed is line or number in line else MASK)
         step = values.pop("step", None)
         if values:
-            yield Point(int(step) if step is not None and abs(step) < 2**53 else None, values)
+            yield MetricPoint(int(step) if step is not None and abs(step) < 2**53 else None, values)

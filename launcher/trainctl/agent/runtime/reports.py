@@ -15,7 +15,7 @@ from trainctl.agent.health.progress import ProgressClock
 from trainctl.agent.hooks import Hooks
 from trainctl.agent.metrics.event_files import EventFiles
 from trainctl.agent.metrics.line_reader import READ_BYTES, LineReader
-from trainctl.agent.metrics.sources import Point, Source, Sources, match_lines
+from trainctl.agent.metrics.sources import MetricPoint, Source, Sources, match_lines
 from trainctl.agent.node import Node
 from trainctl.records.metrics import from_hypertune, parse_point
 from trainctl.sdk import contract
@@ -35,7 +35,7 @@ class Reports:
         self._nccl = NcclWatcher(node, attempt)
         self._sources = Sources()
         self._patterns: list[re.Pattern[str]] = []
-        self._matched = deque[Point]()
+        self._matched = deque[MetricPoint]()
         self._event_files: EventFiles | None = None
         self._counted_step: int | None = None
         self._position: object = None
@@ -117,7 +117,7 @@ class Reports:
             if nccl_warnings := self._nccl.collect():
                 self._node.logs.write(nccl_warnings, self._attempt)
 
-    def _read_messages(self) -> list[Point]:
+    def _read_messages(self) -> list[MetricPoint]:
         points = []
         with contextlib.suppress(OSError):
             for message in self._hooks.messages():
@@ -125,7 +125,7 @@ class Reports:
                     case "point" if message["is_repeat"]:
                         self._sources.note(Source.TRAINER, message["values"])
                     case "point":
-                        points.append(Point(message["step"], message["values"]))
+                        points.append(MetricPoint(message["step"], message["values"]))
                     case "events" if self._event_files:
                         self._event_files.add_folder(message["folder"])
                     case "say":

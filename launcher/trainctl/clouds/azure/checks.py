@@ -98,8 +98,8 @@ class AzureChecks:
     def _storage_account(self) -> dict[str, Any]:
         name = self.account.config.bucket.partition("/")[0]
         accounts = self.account.api.of_subscription("Microsoft.Storage/storageAccounts")
-        if found := next((one for one in accounts if one["name"] == name), None):
-            return found
+        if storage := next((one for one in accounts if one["name"] == name), None):
+            return storage
         raise CloudError(f"You can see no storage account {name} in this subscription.")
 
     def _container_id(self, account_id: str) -> str:

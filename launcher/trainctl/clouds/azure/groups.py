@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from trainctl.clouds.azure import ssh_firewall
 from trainctl.clouds.azure.account import AzureAccount
 from trainctl.clouds.azure.errors import explain
-from trainctl.clouds.base import LaunchFailed, Route, SshAccess
+from trainctl.clouds.base import LaunchFailed, SshAccess, SshRoute
 from trainctl.clouds.pulumi.groups import PulumiGroups, placement_of
 from trainctl.errors import CloudError
 from trainctl.records import keys
@@ -115,10 +115,10 @@ class AzureSsh(SshAccess):
     account: AzureAccount
 
     @contextlib.contextmanager
-    def route(self, job: Job, vm: str, address: str, origin: str | None) -> Iterator[Route]:
+    def route(self, job: Job, vm: str, address: str, origin: str | None) -> Iterator[SshRoute]:
         api, config = self.account.api, self.account.config
         if config.settings.subnet:  # a supplied subnet is never changed, so the team's own network must reach it
-            yield Route(address)
+            yield SshRoute(address)
             return
         caller = ssh_firewall.caller_address(origin)
         interface = f"{_instance(self.account, job, vm)}/networkInterfaces/primary/ipconfigurations/primary"
@@ -127,4 +127,4 @@ class AzureSsh(SshAccess):
             raise CloudError(f"{vm} has no public address now. Try again when 'trainctl status' shows it.")
         region = job.placement(placement_of(vm)).region or config.region
         with ssh_firewall.admitting(api, config.security_group(region), caller, address):
-            yield Route(public_address)
+            yield SshRoute(public_address)

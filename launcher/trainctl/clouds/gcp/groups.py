@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from trainctl.clouds.base import LaunchFailed, Route, SshAccess
+from trainctl.clouds.base import LaunchFailed, SshAccess, SshRoute
 from trainctl.clouds.gcp.account import GcpAccount
 from trainctl.clouds.gcp.errors import allocation_failure
 from trainctl.clouds.pulumi.groups import PulumiGroups, placement_of
@@ -132,11 +132,11 @@ class GcpSsh(SshAccess):
     account: GcpAccount
 
     @contextlib.contextmanager
-    def route(self, job: Job, vm: str, address: str, origin: str | None) -> Iterator[Route]:
+    def route(self, job: Job, vm: str, address: str, origin: str | None) -> Iterator[SshRoute]:
         if not (gcloud := shutil.which("gcloud")):
             raise UsageError(
                 "The way in is Google's proxy, IAP, which needs gcloud. Install it, and run 'gcloud auth login'."
             )
         zone = _zone_of(self.account, job, vm)
         tunnel = ("compute", "start-iap-tunnel", vm, str(SSH_PORT), "--listen-on-stdin", "--verbosity=error")
-        yield Route(vm, (gcloud, *tunnel, f"--project={self.account.config.project}", f"--zone={zone}"))
+        yield SshRoute(vm, (gcloud, *tunnel, f"--project={self.account.config.project}", f"--zone={zone}"))

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainctl.clouds.base import Account, LaunchFailed, Route
+from trainctl.clouds.base import Account, LaunchFailed, SshRoute
 from trainctl.clouds.local import source
 from trainctl.clouds.local.group import MARKER, Group, vm_numbers
 from trainctl.clouds.local.machines import search_path, visible_gpus
@@ -121,8 +121,8 @@ class LocalSsh:
     def login_script(self, job: Job, vm: str) -> Path:
         return _group(job).folder / vm / "door.sh"  # live runs of earlier releases use this name too
 
-    def route(self, job: Job, vm: str, address: str, origin: str | None) -> contextlib.AbstractContextManager[Route]:
-        return contextlib.nullcontext(Route(address))
+    def route(self, job: Job, vm: str, address: str, origin: str | None) -> contextlib.AbstractContextManager[SshRoute]:
+        return contextlib.nullcontext(SshRoute(address))
 
 
 def _group(job: Job) -> Group:

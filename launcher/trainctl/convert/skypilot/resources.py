@@ -28,7 +28,7 @@ def convert(task: Fields, draft: Draft) -> None:
     elif cloud or region or zone:
         where = "/".join(filter(None, [cloud, region, zone]))
         draft.note("resources", f"the task is for {where}, and trainctl runs on GCP, Azure or this machine instead.")
-    request = machines.Request(gpus, choice.text("instance_type") or None, spot=bool(choice.take("use_spot")))
+    request = machines.MachineRequest(gpus, choice.text("instance_type") or None, spot=bool(choice.take("use_spot")))
     machines.fit(_with_size(request, choice), cloud if cloud in REMOTE_CLOUDS else None, draft, "resources")
     draft.put("resources.disk", _size(choice.text("disk_size", str(DEFAULT_DISK_GB))))
     draft.put("labels", {name: str(value) for name, value in choice.mapping("labels").items()})
@@ -105,7 +105,7 @@ def _gpus(accelerators: object, draft: Draft) -> list[Gpus]:
     return [machines.gpus_of(match[1], math.ceil(count))] if count else []
 
 
-def _with_size(request: machines.Request, choice: Fields) -> machines.Request:
+def _with_size(request: machines.MachineRequest, choice: Fields) -> machines.MachineRequest:
     cpus, memory = (choice.text(name).strip().lower().rstrip("+") for name in ("cpus", "memory"))
     if cpus:
         request = replace(request, cpus=math.ceil(Fields({"cpus": cpus}, "resources").number("cpus")))

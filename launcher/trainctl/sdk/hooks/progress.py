@@ -11,7 +11,7 @@ from trainctl.sdk.hooks import link
 from trainctl.sdk.metrics import as_number
 
 
-class Progress:
+class TrainerProgress:
     """A process has one. Each trainer's metrics go on from the step at which the one before it ended."""
 
     def __init__(self) -> None:
@@ -66,4 +66,4 @@ class Progress:
             link.send("point", step=int(step) + self.offset, values=numbers, is_repeat=self.is_muted)
 
 
-progress = Progress()
+progress = TrainerProgress()

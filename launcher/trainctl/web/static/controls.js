@@ -37,7 +37,7 @@ export function matcher(search) {
 }
 
 /** Checkboxes for rows, and the link that compares the chosen runs. */
-export function chooser() {
+export function rowSelection() {
   const link = h("a.button");
   function update() {
     const chosen = params("chosen");

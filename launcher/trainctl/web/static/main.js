@@ -1,7 +1,7 @@
 import { showProblem } from "./data.js";
 
 const [, section, id] = location.pathname.split("/");
-const pages = { "": "worklist", runs: "run", compare: "compare", models: "models", team: "team" };
+const pages = { "": "run_list", runs: "run", compare: "compare", models: "models", team: "team" };
 
 const current = ["models", "team"].includes(section) ? `/${section}` : "/";
 document.querySelector(`nav a[href="${current}"]`).setAttribute("aria-current", "page");

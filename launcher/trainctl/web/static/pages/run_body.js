@@ -49,14 +49,14 @@ function machineCharts() {
 
 export function runBody({ id, spec, purged, sweep }) {
   const [spans, spent, attempts, points, files] = [h("div"), h("div"), h("div"), h("div"), h("div")];
-  const [story, specCard] = [card("Timeline", spans, spent, attempts), card("Spec", h("pre.spec", null, spec))];
+  const [timelineCard, specCard] = [card("Timeline", spans, spent, attempts), card("Spec", h("pre.spec", null, spec))];
   async function updateTimeline(run) {
     fill(spans, timeline(run, (await get(runUrl(id, "/timeline"))).spans));
     fill(spent, timeSpent(run));
     fill(attempts, attemptTable(run));
   }
   if (purged && sweep) return { elements: specCard, update() {} };
-  if (purged) return { elements: [story, specCard], update: updateTimeline };
+  if (purged) return { elements: [timelineCard, specCard], update: updateTimeline };
 
   /** Returns the periods between two attempts, in which the command did not run. */
   async function fetchPauses() {
@@ -88,7 +88,7 @@ export function runBody({ id, spec, purged, sweep }) {
     elements: [
       h("h2", null, "Metrics", link("/metrics.csv", "Download CSV")),
       metrics.element,
-      story,
+      timelineCard,
       card("Restore points", points),
       card(["Log", link("/log.txt", "Download all")], log.element),
       h("h2", null, "Machines"),

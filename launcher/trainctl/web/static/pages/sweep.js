@@ -2,7 +2,7 @@
 
 import { params, removeParams, setParam } from "../address.js";
 import { chart } from "../charts.js";
-import { chooser } from "../controls.js";
+import { rowSelection } from "../controls.js";
 import { exact } from "../copy.js";
 import { get, runUrl } from "../data.js";
 import { card, chip, empty, fill, h, meter, runLink } from "../dom.js";
@@ -55,7 +55,7 @@ function isInRanges(axis, trial) {
 
 export function sweepBody({ id, spec, sweep: first }) {
   const charts = { history: chart(".tall"), parallel: chart(".tall"), importance: chart(".tall") };
-  const [list, choice] = [liveTable({ sort: first.goal === "maximize" ? "-value" : "value", limit: 50 }), chooser()];
+  const [list, choice] = [liveTable({ sort: first.goal === "maximize" ? "-value" : "value", limit: 50 }), rowSelection()];
   const [done, matching, clear] = [h("section.card.progress"), h("small"), h("button.toggle", null, "clear filter")];
   const unclear = empty("It cannot tell yet. No setting's effect on these trials stands out from chance.");
   let [sweep, space, trials, axes, drawn] = [first, [], [], [], null];

@@ -1,7 +1,7 @@
 // Every run of the team, to search, filter and sort.
 
 import { param, params, setParam, toggleParam } from "../address.js";
-import { chooser, input, matcher, select } from "../controls.js";
+import { input, matcher, rowSelection, select } from "../controls.js";
 import { exact } from "../copy.js";
 import { get, keepUpdating, showProblem } from "../data.js";
 import { empty, fill, h, labelChips, refill, runLink, stat, title } from "../dom.js";
@@ -73,7 +73,7 @@ function chosenColumn(key, runs) {
 
 export function show(main) {
   const [stats, active, nothing] = [h("div.stats"), h("p.active"), empty("")];
-  const [list, choice] = [liveTable({ sort: "-started", limit: 100 }), chooser()];
+  const [list, choice] = [liveTable({ sort: "-started", limit: 100 }), rowSelection()];
   const search = input("search", "Search names and owners, or type a label as team=vision", draw);
   const [state, owner] = [select("state", "State", draw), select("owner", "Owner", draw)];
   const adder = h("select", { ariaLabel: "Add a column", oninput: () => setColumns([...columnKeys(), adder.value]) });

@@ -14,7 +14,7 @@ from trainctl_infra.failover.records import Move
 logger = logging.getLogger(__name__)
 
 
-class Keeper:
+class NodeRetention:
     def __init__(self, occupant: Occupant, clock: Clock) -> None:
         self._job, self._run, self._kept, self._clock = occupant.job, occupant.run, occupant.kept, clock
         self._move: Move | None = None
