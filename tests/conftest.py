@@ -17,7 +17,7 @@ from tests.simcloud.azure.azurite import Azurite
 from tests.simcloud.azure.cloud import Azure
 from tests.simcloud.gcp.cloud import Gcp
 from tests.support.local import Local
-from tests.support.network import STARTUP, Guard
+from tests.support.network import STARTUP, Guard, one_authority
 from tests.support.result import Result
 from tests.support.user import REPOSITORY, TOOLS, User
 from trainctl.cli.main import main
@@ -68,10 +68,10 @@ def shared_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def startup_env(guard, shared_folder):
+def startup_env(guard, shared_folder, tmp_path_factory):
     """The settings of `STARTUP`, for this machine and for simulated VMs."""
     (bytecode := shared_folder / "bytecode").mkdir(exist_ok=True)
-    return guard.env | {"TESTS_BYTECODE": str(bytecode)}
+    return guard.env | {"TESTS_BYTECODE": str(bytecode)} | one_authority(tmp_path_factory.mktemp("authorities"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,7 +6,6 @@ import pytest
 
 from tests.support.clouds import SIMULATED, assert_nothing_left, on, on_azure, on_gcp
 from tests.support.iap import install_gcloud
-from tests.support.user import FEWER_REQUESTS
 from tests.support.waiting import until
 
 PARTS = ["account", "workspace", "bake", "two nodes", "secret", "ssh", "preemption", "failover"]
@@ -31,7 +30,7 @@ def test_it_needs_a_cloud(cli):
 @pytest.mark.first
 def test_it_asks_first_passes_in_a_new_account_and_leaves_nothing(user, cloud, tmp_path):
     install_gcloud(user, tmp_path)
-    user.workspace(FEWER_REQUESTS | {"boot_patience": "120s"})
+    user.workspace({"boot_patience": "120s"})
     asked = user.run("selftest", "--cloud", cloud.name, code=2).err
     assert ("an hour" in asked, "they would cost $" in asked, cloud.kinds()) == (True, True, [])
     parts = selftest(user)
@@ -45,7 +44,7 @@ def test_each_broken_part_gets_its_line_and_the_rest_is_still_tried(user, cloud,
     """The secret is changed, the tunnel fails, no notice comes, groups are refused, and CUDA is absent."""
     install_gcloud(user, tmp_path)
     (tmp_path / "gcloud").write_text("#!/bin/sh\nexit 1")
-    user.workspace(FEWER_REQUESTS | {"boot_patience": "40s"})
+    user.workspace({"boot_patience": "40s"})
     images = set(cloud.baked)
 
     def change_secrets():

@@ -200,7 +200,7 @@ class Machine:
             self._install_system()
             if self._software.cloud_init:
                 self._cloud_init(user_data)
-            while not self._off.wait(0.1):
+            while not self._off.wait(0.25):
                 self._supervise()
         except Exception as error:
             self._complaints.append(f"{self.root.name}: {error!r}")

@@ -1,6 +1,8 @@
 """A small HTTP server on loopback."""
 
+import contextlib
 import json
+import socket
 import threading
 import traceback
 from dataclasses import dataclass, field
@@ -110,11 +112,13 @@ class Server(ThreadingHTTPServer):
         self.answer, self.complaints = answer, complaints
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.host}"
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(None,), daemon=True).start()
 
     def handle_error(self, request, address):
         """Clients are killed in the middle of requests all the time here."""
 
     def close(self):
+        with contextlib.suppress(OSError):  # it may be closed already
+            self.socket.shutdown(socket.SHUT_RDWR)  # this wakes the server's thread, so that it need not poll
         self.shutdown()
         self.server_close()

@@ -2,9 +2,18 @@
 
 from pathlib import Path
 
+import certifi
+
 from tests.simcloud.web import Response, Server
 
 STARTUP = Path(__file__).parent / "startup/sitecustomize.py"
+
+
+def one_authority(folder):
+    """Every HTTP client reads all trusted certificates, which is a quarter of a short command. The tests need none."""
+    first, end, _ = Path(certifi.where()).read_text().partition("-----END CERTIFICATE-----\n")
+    (file := folder / "one.pem").write_text(first + end)
+    return {"SSL_CERT_FILE": str(file), "SSL_CERT_DIR": str(folder)}
 
 
 class Guard:

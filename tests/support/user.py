@@ -32,8 +32,8 @@ QUICK = {
     "placement_wait": "20s",
     "placement_rest": "2s",
 }
-FEWER_REQUESTS = {"poll": "0.4s", "sample": "5s"}
-"""A simulated cloud spends much of its time on polls. A test that sets timings of its own gets none of these."""
+FEWER_REQUESTS = {"poll": "0.5s", "ship_logs": "0.5s", "sample": "5s"}
+"""A simulated cloud spends much of its time on polls."""
 
 
 def write_files(folder, files):
@@ -77,8 +77,8 @@ class User:
         self.workspace()
 
     def workspace(self, timings=(), **fields):
-        if not timings and self.cloud.name != "local":
-            timings = FEWER_REQUESTS
+        if self.cloud.name != "local":
+            timings = FEWER_REQUESTS | dict(timings)
         text = yaml.safe_dump({"timings": QUICK | dict(timings), **fields})
         (self.folder / "trainctl.workspace.yaml").write_text(text)
 

@@ -6,10 +6,12 @@ PATIENCE = 180
 
 def until(condition):
     """Returns the first true value of `condition()`."""
-    give_up = (asked := time.monotonic()) + PATIENCE
+    began = asked = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < give_up, "what the test waited for did not happen"
-        # Asking often starts a process, which slows the answer.
-        time.sleep(min(max(5 * (time.monotonic() - asked), 0.05), 1))
+        now = time.monotonic()
+        assert now < began + PATIENCE, "what the test waited for did not happen"
+        # Asking often starts a process, which slows the answer. So a costly question and a long wait get longer pauses.
+        longest = min(1 + (now - began) / 5, 3)
+        time.sleep(min(max(15 * (now - asked), 0.05), longest))
         asked = time.monotonic()
     return value

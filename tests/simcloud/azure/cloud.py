@@ -65,7 +65,7 @@ class Azure(SimulatedCloud):
             "PULUMI_DEBUG_PROVIDERS": f"azure-native:{self._provider.port}",
         }
         """A launcher's settings."""
-        self.every(0.05, self._tick)
+        self.every(0.1, self._tick)
         self.every(TICK, self.scheduler.tick)
 
     def snapshot(self):

@@ -67,7 +67,7 @@ class Gcp(SimulatedCloud):
             "PULUMI_DEBUG_PROVIDERS": f"gcp:{self._provider.port}",
         }
         """A launcher's settings."""
-        self.every(0.05, self.compute.tick)
+        self.every(0.1, self.compute.tick)
         self.every(TICK, self.scheduler.tick)
 
     def snapshot(self):
