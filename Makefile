@@ -25,7 +25,7 @@ test: .venv/installed
 	$(PYTEST) -m 'not long and not boot and not frameworks' $(ARGS)
 
 # The tests that need other programs, such as those of the simulated clouds, and the slowest. CI runs these too.
-test-long: WORKERS = 6
+test-long: WORKERS = 5
 test-long: tools
 	$(PYTEST) -m 'long and not boot and not frameworks' $(ARGS)
 

@@ -11,6 +11,7 @@ PRELUDE = """
     import os, time, torch
     from {package} import LightningModule, Trainer
     from {package}.callbacks import ModelCheckpoint
+    import gc; gc.freeze()  # the Trainer asks for full collections, which would scan every imported module
 
     def wait(seconds):
         time.sleep(0 if os.path.exists(os.environ["QUICK"]) else seconds)

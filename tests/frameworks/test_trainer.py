@@ -15,6 +15,7 @@ PRELUDE = """
     import os, sys, time, torch
     from transformers import Trainer, TrainerCallback, TrainingArguments, set_seed
     from transformers.trainer_utils import get_last_checkpoint
+    import gc; gc.freeze()  # the Trainer asks for full collections, which would scan every imported module
 
     class Model(torch.nn.Module):
         def __init__(self):
