@@ -130,11 +130,11 @@ def azurite(workers_azurite):
 
 @contextlib.contextmanager
 def _judged(cloud):
-    try:
-        yield cloud
-    finally:
-        print(cloud.consoles())  # pytest shows it if the test has failed
-        cloud.close()
+    with contextlib.closing(cloud):
+        try:
+            yield cloud
+        finally:
+            print(cloud.consoles())  # pytest shows it if the test has failed
     assert not cloud.complaints, "\n".join(cloud.complaints)
 
 

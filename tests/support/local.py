@@ -5,6 +5,8 @@ import contextlib
 import psutil
 
 from tests.simcloud.machine import kill_marked, unmount_all
+from tests.support.folders import contents, files_below
+from trainctl.system.folders import matching
 
 MARKER = "TRAINCTL_GROUP"
 
@@ -42,10 +44,12 @@ class Local:
         return list(self.folder.glob("*/bucket/*"))
 
     def locks(self):
-        return [path for path in self.folder.glob("*/bucket/claims/**/*") if path.is_file()]
+        return [path for claims in self.folder.glob("*/bucket/claims") for path in files_below(claims)]
 
     def consoles(self):
-        return "\n".join(log.read_text() for log in self.folder.glob("*/local/*/*.log"))
+        """A run's supervisor deletes these after the run has ended, and `wait` does not wait for that."""
+        logs = contents(matching(self.folder, "*/local/*/*.log"))
+        return b"\n".join(logs.values()).decode(errors="replace")
 
     def close(self):
         kill_marked(MARKER, f"{self.folder}/")

@@ -1,6 +1,7 @@
 """Lists and removes whole folders, and hashes files."""
 
 import contextlib
+import glob
 import hashlib
 import os
 import shutil
@@ -16,6 +17,11 @@ def files_below(top: Path, seen: tuple[Path, ...] = ()) -> Iterator[Path]:
     elif top.is_dir() and (real := top.resolve()) not in seen:
         for entry in sorted(top.iterdir()):
             yield from files_below(entry, (*seen, real))
+
+
+def matching(top: Path, pattern: str) -> list[Path]:
+    """Lists a folder that another process may be deleting, where `Path.glob` would raise."""
+    return [top / name for name in glob.glob(pattern, root_dir=top)]
 
 
 def remove(top: Path) -> None:

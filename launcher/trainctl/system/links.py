@@ -3,6 +3,8 @@
 import contextlib
 from pathlib import Path
 
+from trainctl.system import folders
+
 LINK_RECORDS = "links"
 """This folder of a local group has a link to each link that its nodes have made on the caller's disk."""
 
@@ -21,7 +23,7 @@ def link_command(path: str, target: Path) -> list[str]:
 
 
 def remove_links_into(group: Path) -> None:
-    for record in group.glob(f"{LINK_RECORDS}/*"):
+    for record in folders.matching(group, f"{LINK_RECORDS}/*"):
         with contextlib.suppress(OSError):
             if record.readlink().readlink().is_relative_to(group.resolve()):
                 record.readlink().unlink()

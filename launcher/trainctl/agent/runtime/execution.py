@@ -94,7 +94,7 @@ class Execution:
 
     def _is_saving(self) -> bool:
         """Says whether the library is making progress on a checkpoint. It may instead be waiting for a lost peer."""
-        saving = list(self._node.checkpoint_dir.glob(f"{contract.SAVING}*"))
+        saving = folders.matching(self._node.checkpoint_dir, f"{contract.SAVING}*")
         with contextlib.suppress(OSError):
             paths = (path for folder in saving for path in (folder, *folder.rglob("*")))
             return any(time.time() - path.stat().st_mtime < self._node.job.timings.lost_after for path in paths)

@@ -46,7 +46,7 @@ class Group:
 
     def delete(self) -> None:
         processes.kill_marked(MARKER, str(self.folder))
-        for record in list(self.folder.glob(f"*/{containers.RECORD}")):
+        for record in folders.matching(self.folder, f"*/{containers.RECORD}"):
             containers.remove(record.parent)
         links.remove_links_into(self.folder)
         mounts.unmount_below(self.folder)
