@@ -1,11 +1,13 @@
 """Scripts that know nothing of trainctl but its checkpoint folder, with real agents on the local cloud."""
 
 import contextlib
+import os
 import signal
 
 import pytest
 
 from tests.support.waiting import until
+from trainctl.system.folders import matching
 
 IN_FOLDER = "cd $TRAINCTL_CHECKPOINT_DIR"
 
@@ -15,7 +17,7 @@ def checkpoints(user):
 
 
 def blobs(user):
-    return sorted(user.home.glob("bucket/runs/*/blobs/*"), key=lambda path: path.stat().st_mtime)
+    return matching(user.home, "bucket/runs/*/blobs/*")
 
 
 def test_nodes_get_the_union_the_lowest_rank_wins_and_a_survivor_is_reset(user):
@@ -138,7 +140,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before_with_a_warning(user, t
     until(lambda: checkpoints(user))
     (tmp_path / "go").touch()
     until(lambda: len(checkpoints(user)) == 2)
-    blobs(user)[-1].write_bytes(damage(b"newer\n"))
+    max(blobs(user), key=os.path.getmtime).write_bytes(damage(b"newer\n"))
     assert user.download("--checkpoint") == {"last": b"older\n"}
     user.run("preempt", "--node", 1)
     assert "damaged" in user.json("wait")["warnings"][0]

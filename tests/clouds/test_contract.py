@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from tests.support.clouds import assert_nothing_left, on_every_cloud
+from tests.support.folders import contents, files_below
 from tests.support.waiting import until
 
 pytestmark = on_every_cloud
@@ -146,14 +147,14 @@ def test_a_secret_reaches_the_job_and_nothing_else(user, cloud, tmp_path):
     if cloud.name == "local":
         (private,) = user.home.glob("local/*/secrets.json")
         assert private.stat().st_mode & 0o077 == 0
-        disks = [path for path in user.home.rglob("*") if path != private]
+        disks = [path for path in files_below(user.home) if path != private]
     else:
         texts += [str(cloud.resources), *map(str, cloud.objects().values())]
         disks = [
-            path for vm in cloud.compute.vms for top in ("etc", "var") for path in (vm.machine.root / top).rglob("*")
+            path for vm in cloud.compute.vms for top in ("etc", "var") for path in files_below(vm.machine.root / top)
         ]
         assert len(cloud.secrets) == 1
-    texts += [str(path.read_bytes()) for path in disks if path.is_file()]
+    texts += map(str, contents(disks).values())
     (tmp_path / "go").touch()
     shown += [user.run("wait", code=1), user.run("logs")]
     assert "KeyError: '***" in shown[-2].out

@@ -1,12 +1,15 @@
 """`destroy` and `gc` stop the billing whatever state the bucket is in, and `gc` spares what is alive."""
 
+import contextlib
 import json
 import shutil
 import subprocess
 
+import psutil
 import pytest
 
 from tests.support.clouds import UNBAKED, assert_nothing_left, on, on_simulated, with_images
+from tests.support.folders import contents, files_below
 from tests.support.sweeps import block
 from tests.support.waiting import until
 
@@ -42,12 +45,13 @@ def launch(user, tmp_path):
 def freeze(cloud, run):
     """The run's processes stay, as VMs would, and write nothing more."""
     for process in cloud.billing():
-        if run.name in process.environ()["TRAINCTL_GROUP"]:
-            process.suspend()
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if run.name in process.environ().get("TRAINCTL_GROUP", ""):  # one that is exiting has no variables
+                process.suspend()
 
 
 def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return contents(files_below(folder))
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,7 @@ def test_distilgpt2_is_fine_tuned_across_a_preemption(user, cloud, tmp_path):
     assert after < before - 0.1
     user.run("download", "-o", tmp_path / "results")
     assert AutoModelForCausalLM.from_pretrained(tmp_path / "results/model").num_parameters() > 80e6
+    until(lambda: not cloud.billing())
     assert_nothing_left(cloud)
 
 

@@ -1,7 +1,9 @@
 """Sweeps on every cloud: lanes, preemptions, and nothing left."""
 
+import contextlib
 import threading
 
+import psutil
 import pytest
 
 from tests.support.clouds import assert_nothing_left, on_every_cloud, on_simulated
@@ -115,7 +117,9 @@ def test_trials_span_several_nodes_and_one_is_lost_without_notice(user, tmp_path
 
 def test_a_node_killed_while_it_chooses_values_leaves_no_lock_and_no_gap(user, cloud):
     def samplers():
-        return [child for agent in cloud.agents() for child in agent.children() if "tuning" in str(child.cmdline())]
+        children = (child for agent in cloud.agents() for child in agent.children())
+        with contextlib.suppress(psutil.NoSuchProcess):  # a trial has just ended, and `until` asks again
+            return [child for child in children if "tuning" in str(child.cmdline())]
 
     user.spec(f"sleep 0.3; {REPORT}", sweep=block(8, 2, sampler="tpe"))
     user.up("--detach")
