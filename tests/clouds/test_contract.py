@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.support.clouds import assert_nothing_left, on_every_cloud
-from tests.support.folders import contents, files_below
+from tests.support.folders import contents, list_files
 from tests.support.waiting import until
 
 pytestmark = on_every_cloud
@@ -147,11 +147,11 @@ def test_a_secret_reaches_the_job_and_nothing_else(user, cloud, tmp_path):
     if cloud.name == "local":
         (private,) = user.home.glob("local/*/secrets.json")
         assert private.stat().st_mode & 0o077 == 0
-        disks = [path for path in files_below(user.home) if path != private]
+        disks = [path for path in list_files(user.home) if path != private]
     else:
         texts += [str(cloud.resources), *map(str, cloud.objects().values())]
         disks = [
-            path for vm in cloud.compute.vms for top in ("etc", "var") for path in files_below(vm.machine.root / top)
+            path for vm in cloud.compute.vms for top in ("etc", "var") for path in list_files(vm.machine.root / top)
         ]
         assert len(cloud.secrets) == 1
     texts += map(str, contents(disks).values())

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.support.clouds import UNBAKED, assert_nothing_left, on, on_simulated, with_images
-from tests.support.folders import contents, files_below
+from tests.support.folders import contents, list_files
 from tests.support.sweeps import block
 from tests.support.waiting import until
 
@@ -51,7 +51,7 @@ def freeze(cloud, run):
 
 
 def snapshot(folder):
-    return contents(files_below(folder))
+    return contents(list_files(folder))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 
-def files_below(top):
+def list_files(top):
     """`Path.rglob` would raise if a folder were deleted meanwhile."""
     return [Path(parent, name) for parent, _, names in os.walk(top) for name in names]
 

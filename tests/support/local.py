@@ -5,7 +5,7 @@ import contextlib
 import psutil
 
 from tests.simcloud.machine import kill_marked, unmount_all
-from tests.support.folders import contents, files_below
+from tests.support.folders import contents, list_files
 from trainctl.system.folders import matching
 
 MARKER = "TRAINCTL_GROUP"
@@ -44,7 +44,7 @@ class Local:
         return list(self.folder.glob("*/bucket/*"))
 
     def locks(self):
-        return [path for claims in self.folder.glob("*/bucket/claims") for path in files_below(claims)]
+        return [path for claims in self.folder.glob("*/bucket/claims") for path in list_files(claims)]
 
     def consoles(self):
         """A run's supervisor deletes these after the run has ended, and `wait` does not wait for that."""
