@@ -1,12 +1,12 @@
 """Scripts that know nothing of trainctl but its checkpoint folder, with real agents on the local cloud."""
 
-import contextlib
 import os
 import signal
 
 import pytest
 
 from tests.support.waiting import until
+from trainctl.system import processes
 from trainctl.system.folders import matching
 
 IN_FOLDER = "cd $TRAINCTL_CHECKPOINT_DIR"
@@ -172,16 +172,10 @@ def test_a_frozen_node_is_noticed_and_the_connection_error_before_that_spends_no
     until(lambda: user.logs().count("attempt 1") == 2)
     agent = user.cloud.agents()[1]
     frozen = [agent, *agent.children(recursive=True)]
-
-    def send(number):
-        for process in frozen:
-            with contextlib.suppress(Exception):
-                process.send_signal(number)
-
-    send(signal.SIGSTOP)
+    processes.send(frozen, signal.SIGSTOP)
     (tmp_path / "frozen").touch()
     until(lambda: user.json("status", run_id)["preemptions"] == 1)
-    send(signal.SIGCONT)
+    processes.send(frozen, signal.SIGCONT)
     status = user.json("wait")
     assert (status["state"], status["history"][0]["ended_by"]) == ("succeeded", "lost")
 

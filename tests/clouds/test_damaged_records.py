@@ -1,17 +1,17 @@
 """`destroy` and `gc` stop the billing whatever state the bucket is in, and `gc` spares what is alive."""
 
-import contextlib
 import json
 import shutil
+import signal
 import subprocess
 
-import psutil
 import pytest
 
 from tests.support.clouds import UNBAKED, assert_nothing_left, on, on_simulated, with_images
 from tests.support.folders import contents, list_files
 from tests.support.sweeps import block
 from tests.support.waiting import until
+from trainctl.system import processes
 
 SAVES = "trap 'echo saved > $TRAINCTL_OUTPUT_DIR/last; exit 0' TERM; touch {}; sleep 1000 & wait"
 
@@ -45,9 +45,8 @@ def launch(user, tmp_path):
 def freeze(cloud, run):
     """The run's processes stay, as VMs would, and write nothing more."""
     for process in cloud.billing():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if run.name in process.environ().get("TRAINCTL_GROUP", ""):  # one that is exiting has no variables
-                process.suspend()
+        if run.name in processes.variables(process).get("TRAINCTL_GROUP", ""):
+            processes.send([process], signal.SIGSTOP)
 
 
 def snapshot(folder):
